@@ -1,0 +1,27 @@
+PYTHON ?= python3
+SHARED ?= ../shared
+BIN := .venv/bin
+# These variables pin OpenBLAS to older kernels, which would handicap the peers.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+
+.PHONY: demo test bench
+
+demo: .venv/has-dev
+	$(BIN)/clearprop demo digits
+
+test: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: .venv/has-bench
+	$(BENCH) benchmarks.training
+	$(BENCH) benchmarks.prediction
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
