@@ -1,0 +1,106 @@
+"""A file's cells before they are typed, and the options that settle how it is read."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, get_args
+
+import polars as pl
+
+from clearprop.tables import numbers, words
+from clearprop.tables.columns import Column, Converted, Kind, convert_column, infer_column
+from clearprop.tables.names import find_column
+from clearprop.tables.numbers import Mark
+
+Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
+
+_SURVEYED_ROWS = 200
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What to assume about a file. Whatever is None is worked out from the file."""
+
+    format: Format | None = None
+    encoding: str | None = None
+    separator: str | None = None  # one character; a space stands for any run of spaces and tabs
+    header: bool | None = None
+    decimal: Mark | None = None
+    day_first: bool | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in ("format", get_args(Format)), ("decimal", get_args(Mark)):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise ValueError(f"the option {name} is one of {choices}, not {value!r}")
+        if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError(f"the option separator is one character, such as ';', not {mark!r}")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as its file has it.
+
+    A column of `frame` is text unless its type is beyond doubt, so `007` and `1.234` are still as
+    they were written. `infer` and `convert` read a column with what the whole file shows.
+    """
+
+    frame: pl.DataFrame
+    options: ReadOptions  # as given, with the format, encoding, separator and header as found
+    notes: tuple[str, ...] = ()  # for the user: what was skipped or repaired
+    targets: tuple[str, ...] = ()  # the columns that the format itself marks as outputs
+    kinds: dict[str, Kind] = field(default_factory=dict)  # the kinds that the format declares
+
+    def series(self, name: str | int) -> pl.Series:
+        """The cells of the column that `find_column` finds."""
+        with suppress(pl.exceptions.ColumnNotFoundError):
+            if isinstance(name, str):
+                return self.frame[name]  # without listing the names, as there may be thousands
+        if self.options.format == "libsvm" and str(name)[:1] == "x" and str(name)[1:].isdecimal():
+            return pl.zeros(self.frame.height, eager=True).alias(str(name))  # zeros are left out
+        return self.frame[find_column(self.frame.columns, name)]
+
+    def infer(self, name: str | int, kind: Kind | None = None) -> Column:
+        series = self.series(name)
+        kind = kind or self.kinds.get(series.name)
+        column = infer_column(series, kind, decimal=self._decimal, day_first=self.options.day_first)
+        self._require_decimal(series, column)
+        return column
+
+    def convert(self, column: Column) -> Converted:
+        series = self.series(column.name)
+        self._require_decimal(series, column)
+        return convert_column(
+            series, column, decimal=self._decimal, day_first=self.options.day_first
+        )
+
+    @cached_property
+    def _decimal(self) -> Mark | None:
+        """The decimal mark of the file as a whole, for columns that do not show their own."""
+        if self.options.decimal:
+            return self.options.decimal
+        head = self.frame.head(_SURVEYED_ROWS)
+        cells = [series for series in head if series.dtype == pl.String]
+        text = words.fold(pl.concat(cells)) if cells else pl.Series(dtype=pl.String)
+        text = text.filter(text.str.contains("[0-9][.,][0-9]"))
+        if not text.is_empty() and (mark := numbers.proven_mark(text)):
+            return mark
+        if pl.Float64 in head.dtypes:
+            return "."
+        # Where no separator gives way to decimal commas, a point alone is a decimal point.
+        plain = self.options.separator in (",", None)
+        return "." if plain and not text.str.contains(",").any() else None
+
+    def _require_decimal(self, series: pl.Series, column: Column) -> None:
+        """Refuse to guess at `1,234` where the separator suggests decimal commas."""
+        separator = self.options.separator
+        if column.kind != "number" or series.dtype != pl.String or separator in (",", None):
+            return
+        if self._decimal or column.decimal or numbers.proven_mark(text := words.fold(series)):
+            return
+        cells = numbers.ambiguous(text)
+        if len(cells) and (separator == ";" or "," in cells[0]):
+            raise ValueError(
+                f"in column {series.name!r}, the mark in {cells[0]!r} may set off decimals or "
+                "thousands; set the option decimal to '.' or ','"
+            )

@@ -1,0 +1,221 @@
+"""What a column holds, and how to read any spelling of it as the same values."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self, get_args
+
+import polars as pl
+
+from clearprop.tables import dates, numbers, words
+from clearprop.tables.numbers import Mark
+
+Kind = Literal["number", "category", "boolean", "date"]
+
+_SAMPLE_CELLS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column's kind, and what training learnt of its spelling.
+
+    The spelling settles only what later cells leave open, such as a lone `1,234` or `01/02/2024`.
+    `dataclasses.asdict` gives a column's JSON form, and `from_dict` reads it.
+    """
+
+    name: str
+    kind: Kind
+    decimal: Mark | None = None
+    unit: str = ""  # "gb" for 8GB, "$" for $1,200
+    day_first: bool | None = None
+    digits: int = 0  # the length of zero-padded codes
+    labels: tuple[str, ...] = ()  # words such as "none" that are categories here, not missing
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(Kind):
+            raise ValueError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "labels": tuple(fields.get("labels", ()))})
+
+
+class Converted(NamedTuple):
+    """A column's values, and the cells that held something else and are now null."""
+
+    values: pl.Series
+    unread: int = 0
+    example: str | None = None
+
+
+def infer_column(
+    series: pl.Series,
+    kind: Kind | None = None,
+    *,
+    decimal: Mark | None = None,
+    day_first: bool | None = None,
+) -> Column:
+    """Describe a series of any type. `kind` overrides the choice of kind.
+
+    `decimal` and `day_first` settle what the cells leave open.
+    """
+    name = series.name
+    if (native := _native_kind(series)) and kind in (None, native):
+        return Column(name, native, decimal=decimal, day_first=day_first)
+    series = _flatten(series)
+    sample = series.drop_nulls()
+    if len(sample) > _SAMPLE_CELLS:
+        sample = sample.sample(_SAMPLE_CELLS, seed=0)
+    text = words.fold(sample).drop_nulls()
+    chosen = kind or _text_kind(sample, text)
+
+    if chosen == "number":
+        mark = numbers.proven_mark(text) or decimal
+        return Column(name, chosen, decimal=mark, unit=numbers.common_unit(text))
+    if chosen == "date":
+        return Column(name, chosen, day_first=_day_first(words.fold(series), day_first))
+    if chosen == "category" and not native:
+        labels = words.real_labels(series, declared=kind is not None)
+        return Column(name, chosen, digits=_code_length(text), labels=labels)
+    return Column(name, chosen)
+
+
+def convert_column(
+    series: pl.Series,
+    column: Column,
+    *,
+    decimal: Mark | None = None,
+    day_first: bool | None = None,
+) -> Converted:
+    """Read a series of any type as `column`: Float64, String keys, Boolean or Datetime in UTC.
+
+    Missing cells, NaN included, become null. So do infinities and cells that cannot be read, and
+    those are counted. An ambiguous cell follows the rest of the series, then `decimal` or
+    `day_first`, then the column's spelling in training.
+    """
+    series = series.alias(column.name)
+    if _native_kind(series) == column.kind:
+        return _convert_native(series, column.kind)
+    series = _flatten(series)
+    if column.kind == "number" and series.dtype == pl.Boolean:
+        return Converted(series.cast(pl.Float64))
+
+    text = words.fold(series, column.labels)
+    if column.kind == "category":
+        return Converted(words.keys(text, column.digits))
+    if column.kind == "number":
+        mark = numbers.proven_mark(text) or decimal or column.decimal or "."
+        values = _finite(numbers.parse(text, mark, column.unit))
+    elif column.kind == "boolean":
+        values = words.keys(text).replace_strict(
+            words.BOOLEANS, default=None, return_dtype=pl.Boolean
+        )
+    else:
+        order = _day_first(text, column.day_first if day_first is None else day_first)
+        values = dates.parse(text, day_first=bool(order))
+        if values.count() < text.count():
+            values = values.fill_null(dates.parse_numbers(text))
+    return _with_unread(values.alias(column.name), series, text.is_not_null())
+
+
+def spellings(series: pl.Series, column: Column) -> dict[str, str]:
+    """Each category key's most common spelling, for showing labels. A tie goes to the first."""
+    cells = words.trim(_flatten(series)).alias("cell").to_frame()
+    counts = cells.group_by("cell", maintain_order=True).len()
+    ranked = counts.sort("len", descending=True, maintain_order=True)["cell"]
+    pairs = pl.DataFrame({"key": convert_column(ranked, column).values, "cell": ranked})
+    return dict(pairs.drop_nulls().unique("key", keep="first", maintain_order=True).iter_rows())
+
+
+def _native_kind(series: pl.Series) -> Kind | None:
+    """The kind that the series' type gives it, or None for text."""
+    dtype = series.dtype
+    if dtype.is_numeric():
+        return "number"
+    if dtype.is_temporal():
+        return "number" if dtype in (pl.Duration, pl.Time) else "date"
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise ValueError(
+            f"column {series.name!r} holds {dtype}, not numbers, text, booleans or dates; "
+            "convert it or leave it out"
+        )
+    return "boolean" if dtype == pl.Boolean else None
+
+
+def _flatten(series: pl.Series) -> pl.Series:
+    """The series in a type that can be cast to text: times become seconds, and zones UTC."""
+    if series.dtype == pl.Time:
+        return series.cast(pl.Int64) / 1e9
+    if series.dtype == pl.Duration:
+        return series.dt.total_seconds(fractional=True)
+    if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
+        return series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    return series
+
+
+def _convert_native(series: pl.Series, kind: Kind) -> Converted:
+    if kind == "boolean":
+        return Converted(series)
+    if kind == "date":
+        return Converted(_flatten(series).cast(dates.DATETIME))
+    values = series if series.dtype == pl.Float64 else _flatten(series).cast(pl.Float64)
+    if (finite := _finite(values)) is values:
+        return Converted(values)
+    return _with_unread(finite, values, values.is_infinite())
+
+
+def _finite(values: pl.Series) -> pl.Series:
+    # A finite sum clears every value at once, and costs far less than a mask.
+    return values if values.sum() * 0 == 0 else values.set(~values.is_finite(), None)
+
+
+def _with_unread(values: pl.Series, cells: pl.Series, filled: pl.Series) -> Converted:
+    unread = cells.filter(filled & values.is_null())
+    return Converted(values, len(unread), str(unread[0]) if len(unread) else None)
+
+
+def _text_kind(cells: pl.Series, text: pl.Series) -> Kind:
+    """The kind of a column of text, from its `cells` and their folded `text` without nulls."""
+    if text.is_empty():
+        return "category"
+    if text.n_unique() <= 2:
+        found = set(words.fold(cells, set(words.DOUBTFUL) - {"na"}).drop_nulls().unique())
+        # A lone letter proves nothing: F may be female, and N north.
+        if any(found <= set(pair) for pair in words.BOOLEAN_PAIRS) and len("".join(found)) > 1:
+            return "boolean"
+    if 2 * text.str.contains(r"\d").sum() < len(text) or _is_codes(text):
+        return "category"
+    if _mostly_read(text, numbers.parse(text, ".", numbers.common_unit(text))):
+        return "number"
+    either = dates.parse(text, day_first=True).fill_null(dates.parse(text, day_first=False))
+    return "date" if _mostly_read(text, either) else "category"
+
+
+def _mostly_read(text: pl.Series, values: pl.Series) -> bool:
+    """Whether the unread cells are strays, rather than categories such as the last of 1, 2, 3+."""
+    strays = text.filter(values.is_null())
+    share = len(strays) / len(text)
+    if share >= 0.5:
+        return False
+    if len(strays) <= 1 or share <= 0.02:
+        return True
+    return values.n_unique() > 12 and (share <= 0.1 or strays.n_unique() <= 3)
+
+
+def _is_codes(text: pl.Series) -> bool:
+    """Whether the cells are zero-padded codes. Two digits are more often a day, month or hour."""
+    return text.str.contains("^0[0-9]{2,}$").any() and text.str.contains("^[0-9]+$").all()
+
+
+def _code_length(text: pl.Series) -> int:
+    lengths = text.str.len_bytes().unique()
+    return int(lengths[0]) if len(lengths) == 1 and _is_codes(text) else 0
+
+
+def _day_first(text: pl.Series, otherwise: bool | None) -> bool | None:
+    if (proven := dates.proven_day_first(text)) is not None:
+        return proven
+    if otherwise is None and len(open_cells := dates.ambiguous(text)):
+        raise ValueError(
+            f"in column {text.name!r}, {open_cells[0]!r} may have the day or the month first; "
+            "set the option day_first, or write the dates year first"
+        )
+    return otherwise

@@ -1,0 +1,1 @@
+"""One module a file format. Each turns an open file into `Cells`."""

@@ -1,0 +1,130 @@
+"""Gather a table from rows as people lay them out, noting whatever is not data."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from clearprop.tables import words
+from clearprop.tables.cells import Cells, ReadOptions
+from clearprop.tables.columns import Column, convert_column
+from clearprop.tables.formats.blocks import from_rows, stack
+from clearprop.tables.formats.layout import VALUE, Row, find_layout
+from clearprop.tables.limits import check_width
+from clearprop.tables.names import unique_names
+
+_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+
+
+class Grid:
+    """Collects the rows from `first_row` on, given the `head` of a sheet or a text file."""
+
+    def __init__(self, head: list[Row], has_header: bool | None) -> None:
+        check_width(max(map(len, head), default=0))
+        self._header, width, skipped, self.first_row = find_layout(head, has_header)
+        self.names = unique_names(self._header or [""] * width)
+        self.blocks: list[pl.DataFrame] = []
+        self._folded_header = [cell.lower() for cell in self._header or ()]
+        self._events: dict[str, tuple[int, str]] = {}  # what happened: how often, and first where
+        for row in skipped:
+            self._note("lines above the table skipped", _quote(row))
+        if self._header and has_header is None and any(map(VALUE.fullmatch, self._header)):
+            self._note("rows with numbers taken as the header", _quote(self._header))
+
+    def is_plain(self, block: pl.DataFrame) -> bool:
+        """Whether a block of full rows surely has no empty row and no repeated header."""
+        first = block.to_series()
+        if first.dtype == pl.String:
+            first = first.str.strip_chars().str.to_lowercase().replace("", None)
+            if self._header and self._header[0] and (first == self._folded_header[0]).any():
+                return False
+        if not first.has_nulls():
+            return True
+        suspects = block.filter(first.is_null()).cast(pl.String)
+        joined = suspects.select(pl.concat_str(pl.all(), ignore_nulls=True)).to_series()
+        return not joined.str.strip_chars().is_in(["", "".join(self._header or ())]).any()
+
+    def add_rows(self, rows: Iterable[tuple[int, Row]]) -> None:
+        """Add rows, each with its line number."""
+        width = len(self.names)
+        kept: list[Row] = []
+        for number, row in rows:
+            if not any(map(str.strip, row)):
+                if row or width == 1:
+                    self._note("empty rows skipped", f"line {number}")
+            elif self._repeats_header(row):
+                self._note("repeated headers skipped", f"line {number}")
+                if kept and width > 2 and _is_remark(kept[-1]):
+                    self._note("lines of text skipped", _quote(kept.pop()))
+            elif len(row) == width:
+                kept.append(row)
+            elif len(row) == 1 and (width > 2 or row[0][0] in "#`") and _is_remark(row):
+                self._note("lines of text skipped", _quote(row))
+            elif len(row) < width:
+                self._note("short rows filled with missing values", f"line {number}")
+                kept.append(row + [""] * (width - len(row)))
+            elif not any(map(str.strip, row[width:])):
+                kept.append(row[:width])
+            else:
+                raise ValueError(
+                    f"line {number} has {len(row)} cells, but the table has {width} columns; "
+                    "quote the cells that hold the separator, or set the option separator"
+                )
+        if kept:
+            self.blocks.append(from_rows(kept, self.names))
+
+    def cells(self, options: ReadOptions) -> Cells:
+        if not self.blocks:
+            raise ValueError(
+                "the file has a header but no rows of data; "
+                "if its one row is data, set the option header to false"
+            )
+        frame = self._without_totals(self._without_margins(stack(self.blocks)))
+        notes = tuple(
+            f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})"
+            for what, (count, where) in self._events.items()
+        )
+        return Cells(frame, replace(options, header=self._header is not None), notes)
+
+    def _note(self, what: str, where: str) -> None:
+        count, first = self._events.get(what, (0, where))
+        self._events[what] = count + 1, first
+
+    def _repeats_header(self, row: Row) -> bool:
+        header = self._folded_header
+        if not header or row[0].strip().lower() != header[0] or len(header) == 1:
+            return False
+        return [cell.strip().lower() for cell in row] == header
+
+    def _without_margins(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame without columns that have neither a name nor a value."""
+        if self._header:
+            unnamed = [
+                name for name, cell in zip(self.names, self._header, strict=True) if not cell
+            ]
+        else:  # positions are the only names, so just a trailing separator's column can go
+            unnamed = self.names[-1:] if frame.height > 1 else []
+        return frame.drop(name for name in unnamed if not frame[name].count())
+
+    def _without_totals(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The frame without a last row that says it is the total, and does add up a column."""
+        last = frame.tail(1)
+        text = [cell for cell in last.row(0) if isinstance(cell, str)]
+        if not any(cell.lower() in _TOTALS for cell in text) or frame.height < 3:
+            return frame
+        for series in frame:
+            if words.fold(series.tail(1)).str.contains("[1-9]").any():
+                values = convert_column(series, Column(series.name, "number")).values
+                if values[-1] and math.isclose(values[:-1].sum(), values[-1], rel_tol=1e-3):
+                    self._note("rows of totals skipped", "the last row")
+                    return frame.head(-1)
+        return frame
+
+
+def _is_remark(row: Row) -> bool:
+    return not any(map(str.strip, row[1:])) and not VALUE.fullmatch(row[0].strip())
+
+
+def _quote(row: Row) -> str:
+    return repr(" ".join(filter(None, row))[:60])

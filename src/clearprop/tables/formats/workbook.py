@@ -1,0 +1,56 @@
+"""A sheet of an Excel or OpenDocument workbook."""
+
+from dataclasses import replace
+from datetime import timedelta
+from itertools import islice
+from typing import IO
+
+from clearprop.tables.cells import Cells, ReadOptions
+from clearprop.tables.formats.grid import Grid
+from clearprop.tables.limits import check_expansion
+from clearprop.tables.names import fold_name
+from clearprop.tables.source import magic, size
+
+_HEAD_ROWS = 200
+_BLOCK_ROWS = 20_000
+
+
+def read(file: IO[bytes], options: ReadOptions) -> Cells:
+    import zipfile
+
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if magic(file).startswith(b"PK"):
+            with zipfile.ZipFile(file) as archive:
+                check_expansion(size(file), sum(part.file_size for part in archive.infolist()))
+        book = CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if options.sheet is not None:
+            names = [name for name in names if fold_name(name) == fold_name(options.sheet)]
+        sheets = [book.get_sheet_by_name(name) for name in names]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"the file is no workbook, or is damaged or locked: {error}") from error
+
+    filled = [sheet for sheet in sheets if sheet.height]
+    tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
+    if len(tables) != 1:
+        listed = ", ".join(map(repr, [sheet.name for sheet in tables] or book.sheet_names))
+        problem = "several sheets hold tables" if tables else "no table was found"
+        raise ValueError(f"{problem}; set the option sheet to one of {listed}")
+
+    sheet = tables[0]
+    head = [list(map(_text, row)) for row in islice(sheet.iter_rows(), _HEAD_ROWS)]
+    grid = Grid(head, options.header)
+    rows = enumerate(([_text(value) for value in row] for row in sheet.iter_rows()), 1)
+    data = islice(rows, grid.first_row, None)
+    while block := list(islice(data, _BLOCK_ROWS)):
+        grid.add_rows(block)
+    return grid.cells(replace(options, sheet=sheet.name))
+
+
+def _text(value: object) -> str:
+    """A cell as a CSV file would have it, with all its digits."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

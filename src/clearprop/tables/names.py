@@ -1,0 +1,61 @@
+"""Column names: making them unique, and finding one as a person would type it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def default_name(index: int) -> str:
+    return f"column_{index}"
+
+
+def fold_name(name: str) -> str:
+    """The name without its case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def unique_names(cells: Iterable[str]) -> list[str]:
+    """Names for a header's cells. A blank is named by position; a second `x` becomes `x_2`."""
+    names: dict[str, None] = {}
+    copies: dict[str, int] = {}
+    for index, cell in enumerate(cells):
+        name = stem = " ".join(cell.split()) or default_name(index)
+        while name in names:
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem}_{copies[stem]}"
+        names[name] = None
+    return list(names)
+
+
+def find_column(names: Sequence[str], wanted: str | int) -> str:
+    """The name that `wanted` means: the same, or else the same but for case and spaces.
+
+    An int is a position, from 0. Digits in a string find only a column that has no name of its
+    own, so that a missing column called "3" is never taken for the fourth.
+    """
+    if isinstance(wanted, int):
+        if not 0 <= wanted < len(names):
+            raise ValueError(f"no column {wanted}: the columns are numbered 0 to {len(names) - 1}")
+        return names[wanted]
+    if wanted in names:
+        return wanted
+    key = fold_name(wanted)
+    matches = [name for name in names if fold_name(name) == key]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise ValueError(f"column {wanted!r} could be any of {_listed(matches)}")
+    if key.isdecimal() and default_name(int(key)) in names:
+        return default_name(int(key))
+
+    import difflib
+
+    by_key = {fold_name(name): name for name in names}
+    if nearest := difflib.get_close_matches(key, by_key):
+        raise ValueError(f"no column {wanted!r}; nearest: {_listed([by_key[k] for k in nearest])}")
+    raise ValueError(f"no column {wanted!r} among {_listed(names)}")
+
+
+def _listed(names: Sequence[str], most: int = 12) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + rest

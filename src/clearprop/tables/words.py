@@ -1,0 +1,69 @@
+"""Cells as words: category keys, booleans, and the many ways to write "missing"."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+MISSING = ("", "?", "nan", "null", "n/a", "n.a.", "<na>", "\\n", *_SHEET_ERRORS)
+# Missing among numbers and dates, but real labels in some columns of categories.
+DOUBTFUL = ("na", "none", "nat", "nil", "missing", "-", "--", "–", "—", ".")
+
+BOOLEAN_PAIRS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"))
+BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for word in pair}
+
+_PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
+
+
+def trim(series: pl.Series) -> pl.Series:
+    """Any values as text, with no space around it."""
+    return series.cast(pl.String).str.strip_chars(_PADDING).str.normalize("NFC")
+
+
+def fold(series: pl.Series, labels: Collection[str] = ()) -> pl.Series:
+    """Trimmed, lower-case text. Words for "missing" become null, unless they are in `labels`."""
+    text = trim(series).str.to_lowercase()
+    missing = [word for word in MISSING + DOUBTFUL if word not in labels]
+    return text.set(text.is_in(missing), None)
+
+
+def keys(folded: pl.Series, digits: int = 0) -> pl.Series:
+    """Category keys: folded text, with one spelling for each number.
+
+    `1.0` and `+1` become `1`; `1.50` and `1,5` become `1.5`. Whole numbers are padded to `digits`,
+    which restores the zeros that a spreadsheet takes from a code such as `007`.
+    """
+    if not folded.str.contains(r"^[-+]?[0-9][0-9.,]*$").any():
+        return folded
+    key = (
+        pl.first()
+        .str.replace(r"^([-+]?[0-9]+),([0-9]{1,2})$", "${1}.${2}")
+        .str.replace(r"^\+?(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0*)?$", "${1}${2}")
+    )
+    padded = pl.when(key.str.contains("^[0-9]+$")).then(key.str.zfill(digits)).otherwise(key)
+    distinct = folded.unique()
+    return folded.replace(distinct, distinct.to_frame().select(padded).to_series())
+
+
+def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:
+    """The doubtful words that are labels in this column of categories.
+
+    All are, but for `NA`, which is how R writes a missing value. It is a label beside codes like
+    itself (`NA`, `US`, `DE`), beside cells that are missing in another way, or where it fills a
+    fifth of a column that is `declared` to hold categories, as a target is.
+    """
+    text = fold(series, DOUBTFUL)
+    found = set(text.filter(text.is_in(DOUBTFUL)).unique())
+    if "na" in found:
+        others = trim(series.filter(~text.is_in(DOUBTFUL)).unique())
+        needs_no_label = (
+            keys(fold(others)).str.contains(f"^(?:{'|'.join(BOOLEANS)}|[-0-9.]+)$").all()
+            and len(others) > 1
+        )
+        among_codes = (
+            others.str.contains("^[A-Za-z]{2}$").any() or others.str.contains("^[A-Z]{2,5}$").all()
+        )
+        common = declared and 5 * (text == "na").sum() >= len(text)
+        if needs_no_label or not (among_codes or text.has_nulls() or common):
+            found.remove("na")
+    return tuple(sorted(found))
