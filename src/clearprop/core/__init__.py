@@ -1,0 +1,1 @@
+"""The mathematics, in NumPy alone: formulas, parameters and readable backpropagation."""
