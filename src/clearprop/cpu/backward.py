@@ -1,0 +1,209 @@
+"""The ops that follow a forward pass: deltas, gradients, and the optimiser's update."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from clearprop.core.arrays import aligned_zeros, require_memory, round_up
+from clearprop.core.step import Block, Memory, Step
+from clearprop.cpu.cut import MOST_PIECES, WORTH_A_THREAD, power_of_two, ranges
+from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
+from clearprop.cpu.program import Call, Matrix, Stage, Work
+from clearprop.cpu.records import BLOCK
+
+FEW_ROWS = 8
+"""Up to this many rows, dot products with the weights are cheaper than transposing them."""
+UPDATE_COST = 16
+"""The cost of updating one line of parameters."""
+
+
+class Backward:
+    """Lists the stages that turn the output's delta into new weights."""
+
+    def __init__(self, forward: Forward, step: Step, memory: Memory | None) -> None:
+        self.forward, self.step = forward, step
+        self.program, self.cut, self.layers = forward.program, forward.cut, forward.layers
+        program, cut, dtype = self.program, self.cut, self.program.target.dtype
+        ones = aligned_zeros(round_up(cut.block, cut.line), dtype)
+        ones += 1
+        self.ones = program.hold(ones)._replace(column_step=0)
+        moments = [program.hold(array) for array in memory.moments.values()] if memory else []
+        self.state = [forward.weights, *moments]
+        """The parameters and their moments."""
+
+        size = self.layers[-1].end
+        require_memory(cut.shards * size * ones.itemsize, "The gradient")
+        self.gradient = aligned_zeros(cut.shards * size, dtype)
+        """One gradient a shard, laid out like the parameters. Fused layers never touch theirs."""
+        self.gradients = program.hold(self.gradient).rows_of(size)
+        self.fusing = step.update is not None and cut.shards == 1 and step.batch_size <= cut.block
+        """Whether a tile holds the batch's whole gradient, so the update can be its epilogue."""
+        self._transposed: dict[int, Matrix] = {}
+
+    def stages(self, shard: int) -> Iterator[Stage]:
+        forward, cut = self.forward, self.cut
+        for index, layer in reversed(list(enumerate(self.layers))):
+            if index:  # First, while the weights are still those of the forward pass.
+                tiles = list(cut.tiles(cut.block, layer.inputs, layer.neurons, forward.panel))
+                widest = max(len(columns) for _, columns in tiles)
+                yield [self._send_back(index, *tile, widest) for tile in tiles]
+            tiles = list(cut.tiles(*layer.shape, cut.block, forward.panel))
+            if index == 0 and forward.sparse:
+                tiles = [(range(layer.inputs), c) for rows, c in tiles if rows.start == 0]
+            yield [self._take_gradient(index, shard, *tile) for tile in tiles]
+
+    def _send_back(self, index: int, rows: range, columns: range, widest: int) -> Work:
+        """The deltas of the layer below `index`."""
+        forward, op, layer, below = self.forward, self.program.op, self.layers[index], index - 1
+        corner, kept = (rows.start, columns.start), forward.keeps_slope(below)
+        ending = "backpropagate", None if kept else forward.architecture.activations[below]
+        into = forward.deltas[below].at(*corner)
+        fields: dict[str, Any] = {"n": len(columns), "k": layer.neurons, "start": forward.zeros}
+        fields |= {"a": forward.deltas[index].at(rows.start), "c": into}
+        fields["d"] = into if kept else forward.a[index].at(*corner)
+        weights = weights_in(forward.weights, layer)
+        work = Work([], len(rows) * len(columns), rows.start, rows.stop)
+        if layer.by_neuron:
+            weights = weights.at(0, columns.start)
+        elif self.cut.block <= FEW_ROWS:
+            weights = weights.at(columns.start)
+            work.body = [op(("products.dot", *ending), m=len(rows), b=weights, **fields)]
+            return work
+        else:
+            if index not in self._transposed:
+                self._transposed[index] = self.program.scratch(layer.neurons + 1, widest, True)
+            source, weights = weights.at(columns.start), self._transposed[index]
+            shape = {"m": len(columns), "n": layer.neurons}
+            work.setup = [op(("products.transpose",), **shape, a=source, c=weights)]
+        work.body = [op(("products.product", *ending), m=BLOCK, b=weights, **fields)]
+        return work
+
+    def _fuses_weights(self, index: int) -> bool:
+        special = self.forward.sparse or self.step.input_scale is not None
+        return self.fusing and not (index == 0 and special)
+
+    def _fuses_biases(self, index: int) -> bool:
+        return self.fusing and not (index == len(self.layers) - 1 and self.forward.by_neuron)
+
+    def _take_gradient(self, index: int, shard: int, rows: range, columns: range) -> Work:
+        """A tile of the stored weights' gradient, with the biases' if it is at the top."""
+        forward, op, layer = self.forward, self.program.op, self.layers[index]
+        inputs, deltas, gradient = forward.a[index], forward.deltas[index], self.gradients.at(shard)
+
+        def product(at: int, block: Block, fuse: bool, **fields: Any) -> Call:
+            fields |= {"k": BLOCK, "start": forward.zeros}
+            if fuse:
+                state = [matrix.at(0, at).rows_of(layer.stride) for matrix in self.state]
+                return self._update(state, block, **fields)
+            return op(STORE, c=gradient.at(0, at).rows_of(layer.stride), **fields)
+
+        at = layer.weights + rows.start * layer.stride + columns.start
+        shape = {"m": len(rows), "n": len(columns)}
+        if index == 0 and forward.sparse:
+            into = gradient.at(0, at).rows_of(layer.stride)
+            ops = [
+                op(("inputs.clear",), **shape, c=into),
+                op(("inputs.sparse", True), **shape, b=deltas.at(0, columns.start), c=into),
+            ]
+        else:
+            down, across = (deltas, inputs) if layer.by_neuron else (inputs, deltas)
+            sides = {"a": down.T.at(rows.start), "b": across.at(0, columns.start)}
+            fuse = self._fuses_weights(index)
+            ops = [product(at, self.step.weights[index], fuse, **shape, **sides)]
+
+        if rows.start == 0 and not (layer.by_neuron and columns.start):
+            neurons = range(layer.neurons) if layer.by_neuron else columns
+            at = layer.biases + neurons.start
+            fields: dict[str, Any] = {"m": 1, "n": len(neurons), "a": self.ones}
+            if layer.by_neuron and forward.by_neuron:
+                into = gradient.at(0, at)
+                ops.append(op(DOT, **fields, k=BLOCK, b=deltas.T, c=into, start=forward.zeros))
+            else:
+                block, fuse = self.step.biases[index], self._fuses_biases(index)
+                ops.append(product(at, block, fuse, **fields, b=deltas.at(0, neurons.start)))
+        return Work(ops, len(rows) * len(columns))
+
+    def _update(self, state: list[Matrix], block: Block, **fields: Any) -> Call:
+        """A product whose sums are gradients of the parameters in `state[0]`."""
+        assert self.step.update is not None
+        l2 = self.step.l2 > 0
+        fields |= dict(zip("cde", state, strict=False))
+        fields |= {"rate": block.rate, "decay": block.decay}
+        if l2 and block.decay:
+            fields["total"] = self.program.total(penalty=True)
+        kernel = "products.product", "update", self.step.update.rule, l2
+        return self.program.op(kernel, **fields)
+
+    def _summed(self, at: int, count: int) -> dict[str, Any]:
+        """A product that adds up the shards' gradients of `count` parameters."""
+        first, others = self.gradients.at(0, at), self.gradients.at(1, at)
+        shards = self.cut.shards
+        return {"m": 1, "n": count, "k": shards - 1, "a": self.ones, "b": others, "start": first}
+
+    def closing_stage(self) -> Stage:
+        """Once a step: add up the shards' gradients, and make the updates that were not fused."""
+        spans: list[tuple[range, Block]] = []
+        works: list[Work] = []
+        for index, layer in enumerate(self.layers):
+            if index == 0 and self.step.input_scale:
+                works += self._update_scaled(self.step.input_scale)
+            elif not self._fuses_weights(index):
+                stop = layer.weights + layer.shape[0] * layer.stride
+                spans.append((range(layer.weights, stop), self.step.weights[index]))
+            if not self._fuses_biases(index):
+                stop = layer.biases + layer.neurons
+                spans.append((range(layer.biases, stop), self.step.biases[index]))
+        for span, block in spans:
+            for part in ranges(len(span), self._pieces(len(span)), 8 * self.cut.line):
+                at = span.start + part.start
+                fields = self._summed(at, len(part))
+                if self.step.update:
+                    call = self._update([each.at(0, at) for each in self.state], block, **fields)
+                else:
+                    call = self.program.op(STORE, **fields, c=fields["start"])
+                works.append(Work([call], len(part) + 4 * self.cut.line))
+        cost = sum(work.cost for work in works) / self.cut.line * UPDATE_COST
+        if self.cut.parallel and cost >= WORTH_A_THREAD / 2:
+            return works
+        return [Work.chain(works)] if works else []
+
+    def _pieces(self, count: int) -> int:
+        cost = count / self.cut.line * UPDATE_COST
+        wanted = min(8 * cost / WORTH_A_THREAD, MOST_PIECES) if self.cut.parallel else 1
+        return power_of_two(wanted)
+
+    def _update_scaled(self, block: Block) -> Iterator[Work]:
+        """Update the first layer as raw weights times a scale per input, which starts at 1."""
+        program, layer, op = self.program, self.layers[0], self.program.op
+        dtype, folded = program.target.dtype, weights_in(self.forward.weights, layer)
+        raw, scales = aligned_zeros(layer.biases, dtype), aligned_zeros(layer.inputs + 16, dtype)
+        raw[:] = self.forward.buffer[: layer.biases]
+        scales[: layer.inputs] = 1
+        raw_state = [program.hold(raw), *self.state[1:]]
+        scale_gradient, *moments = (program.scratch(1, layer.inputs) for _ in self.state)
+        scale_state = [program.hold(scales), *moments]
+        # Pieces of 16 inputs go through all four ops while they are in the nearest cache.
+        pieces = max(self._pieces(layer.biases), min(layer.biases // 2048, 256))
+        for inputs in ranges(layer.inputs, pieces, 16):
+            at, count = inputs.start * layer.stride, len(inputs) * layer.stride
+            summed, gradient = self._summed(at, count), self.gradients.at(0, at)
+            scale_part = scale_gradient.at(0, inputs.start)
+            rows: dict[str, Any] = {"m": len(inputs), "n": layer.neurons}
+            rows |= {"a": scale_state[0].at(0, inputs.start), "b": raw_state[0].at(0, at)}
+            ops = [op(STORE, **summed, c=gradient)] if self.cut.shards > 1 else []
+            ops += [
+                op(("scaling.unfold",), **rows, c=gradient.rows_of(layer.stride), d=scale_part),
+                self._update(
+                    [each.at(0, at) for each in raw_state],
+                    self.step.weights[0],
+                    **summed | {"k": 0},
+                ),
+                self._update(
+                    [each.at(0, inputs.start) for each in scale_state],
+                    block,
+                    m=1,
+                    n=len(inputs),
+                    start=scale_part,
+                ),
+                op(("scaling.scale_rows",), **rows, c=folded.at(inputs.start)),
+            ]
+            yield Work(ops, 2 * count)

@@ -1,0 +1,140 @@
+"""Kernels that read the caller's rows, in the job's order."""
+
+from typing import Any
+
+import numpy as np
+
+from clearprop.core.arrays import LINE
+from clearprop.cpu.kernels import system
+from clearprop.cpu.kernels.compiler import Kernel, inlined, op_kernel
+from clearprop.cpu.kernels.vectors import vectors
+from clearprop.cpu.target import Target
+
+AHEAD = 12
+"""How many rows ahead to prefetch. Shuffled rows are beyond the processor's own guessing."""
+
+
+@inlined
+def row_at(job: Any, entry: int) -> int:
+    return int(system.int32s(job.order)[entry]) if job.order else entry
+
+
+@inlined
+def _row_ahead(job: Any, entry: int) -> int:
+    return row_at(job, min(entry, job.epochs * job.rows - 1))
+
+
+def gather(target: Target, check: bool) -> Kernel:
+    """c ← the block's rows of n inputs. With `check`, NaN or infinity makes the total NaN."""
+    v, lanes, line = vectors(target), target.lanes, LINE // np.dtype(target.dtype).itemsize
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        x, c, n = job.x, op.c, op.n
+        whole, ahead = n - n % lanes, AHEAD if n <= 8 * line else 2
+        zero = poison = v.splat(0.0)
+        for row in range(rows):
+            source, at = row_at(job, first + row) * n, row * op.c_row
+            coming = _row_ahead(job, first + row + ahead) * n
+            column, seen = 0, zero
+            while column < whole:
+                v.prefetch(x, coming + column)
+                values = v.load(x, source + column)
+                v.store(c, at + column, values)
+                column, seen = column + lanes, seen + values * zero
+            v.prefetch(x, coming + n - 1)
+            if whole < n:
+                v.prefetch(x, coming + whole)
+                values = v.load_first(x, source + whole, n - whole)
+                v.store(c, at + whole, values)
+                seen += values * zero
+            poison += seen
+        if check:
+            v.add_total(op.total, poison, 1.0)
+
+    return op_kernel(kernel)
+
+
+def scan(target: Target) -> Kernel:
+    """Make the total NaN if the block, taken as rows of n numbers, has one that is not finite."""
+    v, lanes = vectors(target), target.lanes
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        x, at, end = job.x, first * op.n, (first + rows) * op.n
+        zero = poison = v.splat(0.0)
+        while at + 2 * lanes <= end:
+            v.prefetch(x, at + 64 * lanes)
+            poison += v.load(x, at) * zero + v.load(x, at + lanes) * zero
+            at += 2 * lanes
+        while at < end:
+            poison += v.load_first(x, at, end - at) * zero
+            at += lanes
+        v.add_total(op.total, poison, 1.0)
+
+    return op_kernel(kernel)
+
+
+def targets(target: Target) -> Kernel:
+    """c[row·c_row + output·b_row] ← the block's n smoothed targets, and d[row] ← its weight."""
+    v, lanes = vectors(target), target.lanes
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        out, n, row_step, output_step = v.numbers(op.c), op.n, op.c_row, op.b_row
+        keep, floor = job.keep, job.floor
+        if job.labels:
+            lines, length, stride = (n, rows, output_step) if row_step == 1 else (rows, n, row_step)
+            for index in range(lines):
+                at = 0
+                while at < length:
+                    v.store(op.c, index * stride + at, v.splat(floor))
+                    at += lanes
+            labels = system.int64s(job.labels)
+            for row in range(rows):
+                v.prefetch(job.labels + 8 * _row_ahead(job, first + row + AHEAD), 0)
+                out[row * row_step + labels[row_at(job, first + row)] * output_step] = keep + floor
+        else:
+            given = v.numbers(job.targets)
+            for row in range(rows):
+                v.prefetch(job.targets, _row_ahead(job, first + row + AHEAD) * n)
+                source = row_at(job, first + row) * n
+                for output in range(n):
+                    out[row * row_step + output * output_step] = (
+                        keep * given[source + output] + floor
+                    )
+        if job.weights:
+            for row in range(rows):
+                v.numbers(op.d)[row] = v.numbers(job.weights)[row_at(job, first + row)]
+
+    return op_kernel(kernel)
+
+
+def sparse(target: Target, transposed: bool) -> Kernel:
+    """c += X b for the block's sparse rows X, or if `transposed`, c += Xᵀ b. Both are n wide."""
+    v, lanes = vectors(target), target.lanes
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        b, c, n = op.b, op.c, op.n
+        starts, columns = system.int64s(job.starts), system.int32s(job.columns)
+        for row in range(rows):
+            source = row_at(job, first + row)
+            for entry in range(starts[source], starts[source + 1]):
+                value, column = v.broadcast(job.x, entry), columns[entry]
+                read = (row if transposed else column) * op.b_row
+                written = (column if transposed else row) * op.c_row
+                at = 0
+                while at < n:
+                    v.store(c, written + at, v.load(c, written + at) + value * v.load(b, read + at))
+                    at += lanes
+
+    return op_kernel(kernel)
+
+
+def clear(target: Target) -> Kernel:
+    """c ← an m × n matrix of zeros, unless the block adds to what earlier ones left there."""
+    v, lanes = vectors(target), target.lanes
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        for row in range(op.m if fresh else 0):
+            for at in range(0, op.n, lanes):
+                v.store(op.c, row * op.c_row + at, v.splat(0.0))
+
+    return op_kernel(kernel)

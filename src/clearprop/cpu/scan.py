@@ -1,0 +1,27 @@
+"""Checks that a large array is finite as fast as memory can be read."""
+
+from clearprop.core.arrays import Array, require_finite
+from clearprop.cpu.cut import MOST_PIECES
+from clearprop.cpu.program import Program, Work
+from clearprop.cpu.records import WHOLE
+from clearprop.cpu.target import current_target
+
+_LARGE = 2**19
+"""From this many numbers, one compiled pass beats NumPy's two."""
+
+
+def scan_finite(matrix: Array, name: str, threads: int | None = None) -> None:
+    """`require_finite` for a contiguous matrix of floats."""
+    if matrix.size >= _LARGE:
+        program = Program(current_target(matrix.dtype.name), threads, parallel=True)
+        (rows, width), pieces, works = matrix.shape, min(program.threads, MOST_PIECES), []
+        for piece in range(pieces):
+            op = program.op(("inputs.scan",), n=width, total=program.total())
+            first, last = WHOLE * piece // pieces, WHOLE * (piece + 1) // pieces
+            works.append(Work([op], first=first, last=last, proportional=True))
+        span = program.job.budget = max(2**26 // width, 1)
+        program.assemble([works], [], span)
+        program.point_at(matrix)
+        if program.run_once(rows) == 0:
+            return
+    require_finite(matrix, name)
