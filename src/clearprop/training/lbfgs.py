@@ -1,0 +1,84 @@
+"""L-BFGS: SciPy chooses the steps, and the tuned path computes the loss and its gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from clearprop.core.arrays import Array
+from clearprop.core.dataset import Dataset
+from clearprop.core.optimizers import LBFGS
+from clearprop.core.parameters import Parameters
+from clearprop.core.step import Step
+from clearprop.cpu.trainer import Trainer
+from clearprop.training.history import Stop
+from clearprop.training.monitor import Monitor
+from clearprop.training.settings import Settings
+
+
+def minimize(
+    parameters: Parameters,
+    trainer: Trainer,
+    data: Dataset,
+    settings: Settings,
+    step: Step,
+    monitor: Monitor,
+    report: Callable[[float, float | None], None],
+) -> Stop:
+    """Each iteration is an epoch, whose recorded loss is the one after it."""
+    assert isinstance(settings.optimizer, LBFGS)
+    buffer, history, planned = parameters.buffer, monitor.history, settings.epochs_for(len(data))
+    places, decays = _unpadded(parameters, step)
+    order, no_rate = data.rows[None], np.zeros(1)
+    per_weight = step.reduction == "batch_mean"
+    divisor = len(data) if per_weight else monitor.divisor(data)
+    decays *= step.l2 / (data.total_weight if per_weight else 1)
+    accepted = buffer[places].astype(float)
+    latest: list[float] = []
+    stops: list[Stop] = []
+
+    def tell(rows_done: int = 0) -> None:
+        report(history.epochs / planned, latest[0] if latest else None)
+
+    def objective(values: Array) -> tuple[float, Array]:
+        buffer[places] = values
+        loss = trainer.run(data, order, no_rate, between=tell)[0, 0] / divisor
+        pull = decays * values
+        latest[:] = float(loss), float((pull * values).sum() / 2)
+        return sum(latest), trainer.gradient[places] + pull
+
+    def iterated(intermediate_result: Any) -> None:
+        accepted[:] = intermediate_result.x
+        tell()
+        if stop := monitor.record(latest[:1], latest[1:]):
+            stops.append(stop)
+            raise StopIteration
+
+    options = {"gtol": settings.optimizer.tolerance, "maxiter": planned}
+    options["maxfun"] = settings.optimizer.max_evaluations
+    try:
+        result = scipy.optimize.minimize(
+            objective,
+            accepted.copy(),
+            jac=True,
+            method="L-BFGS-B",
+            callback=iterated,
+            options=options,
+        )
+    finally:
+        buffer[places] = accepted  # Never a point that the line search was only trying.
+    if not history.loss:
+        objective(accepted)
+        monitor.record(latest[:1], latest[1:])
+    return stops[0] if stops else "epochs" if result.status == 1 else "converged"
+
+
+def _unpadded(parameters: Parameters, step: Step) -> tuple[Array, Array]:
+    """Where in the buffer the parameters are, and each one's factor on the L2 penalty."""
+    decays = np.full(len(parameters.buffer), np.nan)
+    weights, biases = parameters.views(decays)
+    for view, block in zip((*weights, *biases), (*step.weights, *step.biases), strict=True):
+        view[...] = block.decay
+    places = np.flatnonzero(~np.isnan(decays))
+    return places, decays[places]

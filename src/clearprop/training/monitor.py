@@ -1,0 +1,118 @@
+"""Watches a run: keeps its history, decides when it stops, and guards its weights."""
+
+import math
+import time
+from functools import cached_property
+
+import numpy as np
+
+from clearprop.core.dataset import Dataset
+from clearprop.core.parameters import Parameters
+from clearprop.core.step import Step
+from clearprop.cpu.trainer import Evaluator
+from clearprop.training.history import DivergenceError, History, Stop
+from clearprop.training.settings import Settings
+
+
+class Monitor:
+    def __init__(
+        self,
+        parameters: Parameters,
+        data: Dataset,
+        validation: Dataset | None,
+        settings: Settings,
+        step: Step,
+    ) -> None:
+        self.history, self._started = History(), time.monotonic()
+        self._parameters, self._buffer = parameters, parameters.buffer
+        self._data, self._validation, self._settings, self._step = data, validation, settings, step
+        self._safe, self._safe_loss = self._buffer.copy(), math.inf
+        self._best = self._safe
+        if validation is not None:
+            self._validate = Evaluator(parameters, step, validation, settings.threads)
+
+    @property
+    def watches_every_epoch(self) -> bool:
+        settings = self._settings
+        # Under dropout the loss met in training says little about the loss without it.
+        blind = settings.until is not None and any(self._step.dropout)
+        return blind or settings.callback is not None or self._validation is not None
+
+    def divisor(self, data: Dataset) -> float:
+        """What turns a sum of losses over `data` into the loss that is reported."""
+        return 1.0 if self._step.reduction == "sum" else data.total_weight
+
+    def record(self, losses: list[float], penalties: list[float]) -> Stop | None:
+        """Take in the epochs just run, and say whether to stop."""
+        history, settings = self.history, self._settings
+        if not math.isfinite(losses[-1]):
+            raise self._diverged(history.epochs + len(losses))
+        history.loss += losses
+        history.penalty += penalties
+        history.seconds = time.monotonic() - self._started
+        impatient = self._validation is not None and self._out_of_patience(self._validation)
+        asked = settings.callback is not None and settings.callback(history)
+        near = settings.until is not None and (
+            losses[-1] <= settings.until or any(self._step.dropout)
+        )
+        if near and self._meets_bound():
+            return "until"
+        if settings.time_limit is not None and history.seconds >= settings.time_limit:
+            return "time_limit"
+        return "callback" if asked else "patience" if impatient else None
+
+    def _out_of_patience(self, validation: Dataset) -> bool:
+        history, patience = self.history, self._settings.patience
+        losses = history.validation_loss
+        losses.append(self._validate() / self.divisor(validation))
+        if not math.isfinite(losses[-1]):
+            raise self._diverged(history.epochs)
+        if history.best_epoch is None or losses[-1] < losses[history.best_epoch]:
+            history.best_epoch = len(losses) - 1
+            if patience is not None:
+                self._best = self._buffer.copy()
+        return patience is not None and len(losses) - 1 - history.best_epoch >= patience
+
+    @cached_property
+    def _evaluate(self) -> Evaluator:
+        return Evaluator(self._parameters, self._step, self._data, self._settings.threads)
+
+    def _meets_bound(self) -> bool:
+        until = self._settings.until
+        return until is not None and self._evaluate() / self.divisor(self._data) <= until
+
+    def checkpoint(self) -> None:
+        """Keep these weights to fall back on, if they are an improvement."""
+        if self.history.loss[-1] < self._safe_loss and self._weights_are_finite():
+            self._safe, self._safe_loss = self._buffer.copy(), self.history.loss[-1]
+
+    def finish(self, stop: Stop) -> History:
+        history = self.history
+        if not self._weights_are_finite():
+            raise self._diverged(history.epochs)
+        if stop != "until":
+            if self._settings.patience is not None and history.best_epoch is not None:
+                self._buffer[:] = self._best
+            if self._meets_bound():
+                stop = "until"
+        history.stopped, history.seconds = stop, time.monotonic() - self._started
+        return history
+
+    def rescue(self) -> bool:
+        """After an interruption, fall back if the weights are not finite. Says whether it did."""
+        if lost := not self._weights_are_finite():
+            self._buffer[:] = self._safe
+        return lost
+
+    def _weights_are_finite(self) -> bool:
+        return bool(np.isfinite(self._buffer).all())
+
+    def _diverged(self, epoch: int) -> ValueError:
+        self._buffer[:] = self._safe
+        if not self._weights_are_finite():
+            return ValueError("The network's weights held NaN or infinity before training began.")
+        return DivergenceError(
+            f"Training diverged by epoch {epoch}: the loss or the weights became non-finite. Lower "
+            "the optimiser's rate, or scale the inputs and targets to about unit size. The network "
+            "keeps earlier, finite weights."
+        )

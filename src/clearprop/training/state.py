@@ -1,0 +1,42 @@
+"""What carries over from one call of `train` to the next, so that n short runs equal one long."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from clearprop.core.parameters import Parameters
+from clearprop.core.step import Memory, Step
+from clearprop.cpu.trainer import Trainer
+
+
+@dataclass
+class State:
+    seed: int
+    """With the number of an epoch or a step, it fixes the order of rows and the dropout."""
+    epochs: int = 0
+    memory: Memory | None = None
+    _idle: dict[object, Trainer] = field(default_factory=dict, repr=False, compare=False)
+
+    def take_trainer(
+        self, parameters: Parameters, step: Step, sparse: bool, threads: int | None
+    ) -> tuple[object, Trainer]:
+        """A trainer for this step, and the key under which `keep` saves it for the next call.
+
+        Planning takes longer than a short run, such as a single row of online learning.
+        """
+        if step.update and (self.memory is None or self.memory.rule != step.update.rule):
+            self.memory = Memory(parameters, step.update.rule)
+        key = parameters, step, self.memory, sparse, threads
+        trainer = self._idle.pop(key, None)
+        self._idle.clear()
+        return key, trainer or Trainer(parameters, step, self.memory, sparse, threads)
+
+    def keep(self, key: object, trainer: Trainer) -> None:
+        self._idle[key] = trainer
+
+    def forget(self) -> None:
+        """Drop the optimiser's memory and the scratch memory."""
+        self.memory = None
+        self._idle.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_idle": {}}
