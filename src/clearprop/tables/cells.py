@@ -58,7 +58,13 @@ class Cells:
                 return self.frame[name]  # without listing the names, as there may be thousands
         if self.options.format == "libsvm" and str(name)[:1] == "x" and str(name)[1:].isdecimal():
             return pl.zeros(self.frame.height, eager=True).alias(str(name))  # zeros are left out
-        return self.frame[find_column(self.frame.columns, name)]
+        try:
+            return self.frame[find_column(self.frame.columns, name)]
+        except ValueError as error:
+            if self.options.header is False:
+                hint = "the file was read as having no header; if it has one, set the option header"
+                raise ValueError(f"{error}; {hint}") from None
+            raise
 
     def infer(self, name: str | int, kind: Kind | None = None) -> Column:
         series = self.series(name)
@@ -83,13 +89,12 @@ class Cells:
         cells = [series for series in head if series.dtype == pl.String]
         text = words.fold(pl.concat(cells)) if cells else pl.Series(dtype=pl.String)
         text = text.filter(text.str.contains("[0-9][.,][0-9]"))
-        if not text.is_empty() and (mark := numbers.proven_mark(text)):
-            return mark
+        mark = None if text.is_empty() else numbers.proven_mark(text)
         if pl.Float64 in head.dtypes:
-            return "."
-        # Where no separator gives way to decimal commas, a point alone is a decimal point.
-        plain = self.options.separator in (",", None)
-        return "." if plain and not text.str.contains(",").any() else None
+            return None if mark == "," else "."
+        # Where the separator has not made room for decimal commas, a point is a decimal point.
+        plain = self.options.separator in (",", None) and not text.str.contains(",").any()
+        return mark or ("." if plain else None)
 
     def _require_decimal(self, series: pl.Series, column: Column) -> None:
         """Refuse to guess at `1,234` where the separator suggests decimal commas."""

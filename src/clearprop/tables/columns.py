@@ -1,6 +1,8 @@
 """What a column holds, and how to read any spelling of it as the same values."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import polars as pl
@@ -60,6 +62,8 @@ def infer_column(
     name = series.name
     if (native := _native_kind(series)) and kind in (None, native):
         return Column(name, native, decimal=decimal, day_first=day_first)
+    if series.dtype in (pl.Categorical, pl.Enum):
+        kind = kind or "category"
     series = _flatten(series)
     sample = series.drop_nulls()
     if len(sample) > _SAMPLE_CELLS:
@@ -71,7 +75,8 @@ def infer_column(
         mark = numbers.proven_mark(text) or decimal
         return Column(name, chosen, decimal=mark, unit=numbers.common_unit(text))
     if chosen == "date":
-        return Column(name, chosen, day_first=_day_first(words.fold(series), day_first))
+        text = _each_distinct(series, words.fold)  # one late 13th of the month may settle it
+        return Column(name, chosen, day_first=_day_first(text, day_first))
     if chosen == "category" and not native:
         labels = words.real_labels(series, declared=kind is not None)
         return Column(name, chosen, digits=_code_length(text), labels=labels)
@@ -95,22 +100,19 @@ def convert_column(
     if _native_kind(series) == column.kind:
         return _convert_native(series, column.kind)
     series = _flatten(series)
-    if column.kind == "number" and series.dtype == pl.Boolean:
-        return Converted(series.cast(pl.Float64))
-
-    text = words.fold(series, column.labels)
     if column.kind == "category":
-        return Converted(words.keys(text, column.digits))
+        return Converted(_each_distinct(series, lambda cells: _keys(cells, column)))
+    text = _each_distinct(series, words.fold)
     if column.kind == "number":
         mark = numbers.proven_mark(text) or decimal or column.decimal or "."
-        values = _finite(numbers.parse(text, mark, column.unit))
+        values = _finite(_each_distinct(text, partial(numbers.parse, mark=mark, unit=column.unit)))
+        if not values.count():  # a column of 1 and 0 may come back as true and false
+            values = _each_distinct(text, words.booleans).cast(pl.Float64)
     elif column.kind == "boolean":
-        values = words.keys(text).replace_strict(
-            words.BOOLEANS, default=None, return_dtype=pl.Boolean
-        )
+        values = _each_distinct(text, words.booleans)
     else:
         order = _day_first(text, column.day_first if day_first is None else day_first)
-        values = dates.parse(text, day_first=bool(order))
+        values = _each_distinct(text, partial(dates.parse, day_first=bool(order)))
         if values.count() < text.count():
             values = values.fill_null(dates.parse_numbers(text))
     return _with_unread(values.alias(column.name), series, text.is_not_null())
@@ -118,11 +120,32 @@ def convert_column(
 
 def spellings(series: pl.Series, column: Column) -> dict[str, str]:
     """Each category key's most common spelling, for showing labels. A tie goes to the first."""
-    cells = words.trim(_flatten(series)).alias("cell").to_frame()
-    counts = cells.group_by("cell", maintain_order=True).len()
-    ranked = counts.sort("len", descending=True, maintain_order=True)["cell"]
-    pairs = pl.DataFrame({"key": convert_column(ranked, column).values, "cell": ranked})
-    return dict(pairs.drop_nulls().unique("key", keep="first", maintain_order=True).iter_rows())
+    counts = _flatten(series).to_frame("cell").group_by("cell", maintain_order=True).len()
+    cells = counts["cell"]
+    return dict(
+        counts.with_columns(key=_keys(cells, column), cell=words.trim(cells))
+        .drop_nulls()
+        .group_by("key", "cell", maintain_order=True)
+        .sum()
+        .sort("len", descending=True, maintain_order=True)
+        .unique("key", keep="first", maintain_order=True)
+        .select("key", "cell")
+        .iter_rows()
+    )
+
+
+def _keys(series: pl.Series, column: Column) -> pl.Series:
+    return words.keys(words.fold(series, column.labels), column.digits)
+
+
+def _each_distinct(series: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`read(series)`, reading each distinct cell once if the series is long and repeats itself."""
+    if len(series) <= _SAMPLE_CELLS or 2 * series.head(_SAMPLE_CELLS).n_unique() > _SAMPLE_CELLS:
+        return read(series)
+    text = series.cast(pl.String)
+    distinct = text.drop_nulls().unique()
+    values = read(distinct)
+    return text.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
 def _native_kind(series: pl.Series) -> Kind | None:
@@ -183,7 +206,8 @@ def _text_kind(cells: pl.Series, text: pl.Series) -> Kind:
             return "boolean"
     if 2 * text.str.contains(r"\d").sum() < len(text) or _is_codes(text):
         return "category"
-    if _mostly_read(text, numbers.parse(text, ".", numbers.common_unit(text))):
+    mark = numbers.proven_mark(text) or "."
+    if _mostly_read(text, numbers.parse(text, mark, numbers.common_unit(text))):
         return "number"
     either = dates.parse(text, day_first=True).fill_null(dates.parse(text, day_first=False))
     return "date" if _mostly_read(text, either) else "category"

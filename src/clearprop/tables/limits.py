@@ -1,7 +1,7 @@
 """How large a table may be. Each limit is checked before the memory is spent."""
 
 MAX_COLUMNS = 20_000
-MAX_SPARSE_CELLS = 250_000_000  # 2 GB once the zeros are filled in
+MAX_SPARSE_CELLS = 250_000_000  # for formats that leave cells out: 2 GB of numbers when filled in
 MAX_EXPANSION = 100
 ALWAYS_UNPACKED_BYTES = 256 << 20
 
@@ -15,7 +15,7 @@ def check_sparse_shape(rows: int, columns: int) -> None:
     check_width(columns)
     if rows * columns > MAX_SPARSE_CELLS:
         raise ValueError(
-            f"the sparse table has {rows:,} rows of {columns:,} columns; "
+            f"the table spans {rows:,} rows of {columns:,} columns; "
             f"the limit is {MAX_SPARSE_CELLS:,} cells"
         )
 

@@ -19,7 +19,8 @@ def unique_names(cells: Iterable[str]) -> list[str]:
     names: dict[str, None] = {}
     copies: dict[str, int] = {}
     for index, cell in enumerate(cells):
-        name = stem = " ".join(cell.split()) or default_name(index)
+        name = " ".join(unicodedata.normalize("NFC", cell).split()) or default_name(index)
+        name = stem = re.sub(r"^\^.*\$$", r"\g<0>_", name)  # or Polars would take it for a pattern
         while name in names:
             copies[stem] = copies.get(stem, 1) + 1
             name = f"{stem}_{copies[stem]}"

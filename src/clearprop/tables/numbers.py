@@ -55,7 +55,7 @@ def proven_mark(text: pl.Series) -> Mark | None:
 
 def common_unit(text: pl.Series) -> str:
     """The unit or currency that at least half of the cells carry, or ""."""
-    units = _split(text)["unit"]
+    units = _split(text.head(1000))["unit"]
     unit = units.mode().sort().first()
     return str(unit) if unit and 2 * (units == unit).sum() >= len(units) else ""
 
@@ -66,13 +66,11 @@ def parse(text: pl.Series, mark: Mark, unit: str) -> pl.Series:
     `mark` settles only the ambiguous cells: `12,5` and `12.5` are the same under either.
     """
     plain = text if mark == "." else text.str.replace_many([",", "."], [".", ","])
-    values = plain.cast(pl.Float64, strict=False)
+    values = plain.cast(pl.Float64, strict=False).rechunk()
     rest = (values.is_null() & text.is_not_null()).arg_true()
     if rest.is_empty():
         return values
-    distinct = text.gather(rest).unique()
-    spelt = _parse_spelt(distinct, mark, unit)
-    return values.scatter(rest, text.gather(rest).replace_strict(distinct, spelt))
+    return values.scatter(rest, _parse_spelt(text.gather(rest), mark, unit))
 
 
 def _split(text: pl.Series) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """From a path, bytes or a stream to a file that can be read twice, and from that to text."""
 
+import codecs
 import gzip
 import io
 import os
@@ -75,7 +76,8 @@ def detect_encoding(file: IO[bytes]) -> str:
 def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
     """The file as text, with every kind of line end as a newline."""
     try:
-        text = io.TextIOWrapper(file, encoding)
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else encoding)
     except LookupError:
         raise ValueError(f"the option encoding names no known encoding: {encoding!r}") from None
     try:

@@ -10,14 +10,16 @@ MISSING = ("", "?", "nan", "null", "n/a", "n.a.", "<na>", "\\n", *_SHEET_ERRORS)
 DOUBTFUL = ("na", "none", "nat", "nil", "missing", "-", "--", "–", "—", ".")
 
 BOOLEAN_PAIRS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"))
-BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for word in pair}
+_BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for word in pair}
 
+_VALUE = f"^(?:{'|'.join(_BOOLEANS)}|[-0-9.]+)$"
 _PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 
 
 def trim(series: pl.Series) -> pl.Series:
     """Any values as text, with no space around it."""
-    return series.cast(pl.String).str.strip_chars(_PADDING).str.normalize("NFC")
+    text = series.cast(pl.String).str.strip_chars(_PADDING)
+    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\x7f]").any() else text
 
 
 def fold(series: pl.Series, labels: Collection[str] = ()) -> pl.Series:
@@ -41,8 +43,12 @@ def keys(folded: pl.Series, digits: int = 0) -> pl.Series:
         .str.replace(r"^\+?(-?[0-9]+)(?:\.0*|(\.[0-9]*[1-9])0*)?$", "${1}${2}")
     )
     padded = pl.when(key.str.contains("^[0-9]+$")).then(key.str.zfill(digits)).otherwise(key)
-    distinct = folded.unique()
-    return folded.replace(distinct, distinct.to_frame().select(padded).to_series())
+    return folded.to_frame().select(padded).to_series()
+
+
+def booleans(folded: pl.Series) -> pl.Series:
+    """Boolean values, null where a cell is no word or number for true or false."""
+    return keys(folded).replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
 def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:
@@ -50,20 +56,19 @@ def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:
 
     All are, but for `NA`, which is how R writes a missing value. It is a label beside codes like
     itself (`NA`, `US`, `DE`), beside cells that are missing in another way, or where it fills a
-    fifth of a column that is `declared` to hold categories, as a target is.
+    fifth of a column that is `declared` to hold categories, as a target is. Beside booleans
+    or numbers alone, it never is.
     """
-    text = fold(series, DOUBTFUL)
-    found = set(text.filter(text.is_in(DOUBTFUL)).unique())
+    distinct = trim(series.unique())
+    text = fold(distinct, DOUBTFUL)
+    found = set(text.filter(text.is_in(DOUBTFUL)))
     if "na" in found:
-        others = trim(series.filter(~text.is_in(DOUBTFUL)).unique())
-        needs_no_label = (
-            keys(fold(others)).str.contains(f"^(?:{'|'.join(BOOLEANS)}|[-0-9.]+)$").all()
-            and len(others) > 1
-        )
+        others = distinct.filter(~text.is_in(DOUBTFUL))
+        only_values = len(others) > 1 and keys(fold(others)).str.contains(_VALUE).all()
         among_codes = (
             others.str.contains("^[A-Za-z]{2}$").any() or others.str.contains("^[A-Z]{2,5}$").all()
         )
-        common = declared and 5 * (text == "na").sum() >= len(text)
-        if needs_no_label or not (among_codes or text.has_nulls() or common):
+        common = declared and 5 * (fold(series, ["na"]) == "na").sum() >= len(series)
+        if only_values or not (among_codes or text.has_nulls() or common):
             found.remove("na")
     return tuple(sorted(found))

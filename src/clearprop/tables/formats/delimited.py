@@ -24,6 +24,7 @@ _HEAD_LINES = 100
 _BLOCK_CHARACTERS = 8 << 20
 _BLOCK_CHARACTERS_A_COLUMN = 4 << 10  # a block costs time for each column, however short it is
 _WRAPPED = re.compile(r'"(?:[^"]|"")*+"')
+_TWO_NUMBERS = re.compile(r"\d +\d\d?(?![\d:])")  # neither thousands nor a date and its time
 _UNSPLIT = re.compile(r"[,;\t|]|\d +\d")
 
 
@@ -37,7 +38,7 @@ class _Dialect:
         if self.wrapped:
             lines = (line.strip()[1:-1].replace('""', '"') for line in lines)
         if self.separator == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
+            lines = (line.replace("\t", " ").replace("\xa0", " ").strip() for line in lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=strict)
         return ((reader.line_num, row) for row in reader)
 
@@ -61,9 +62,7 @@ def read(text: IO[str], options: ReadOptions) -> Cells:
             block = (block + text.readline()).removesuffix("\n") + "\n"
             done += _add_plain(grid, block, dialect) or _add_rows(grid, block, text, dialect, done)
     except csv.Error as error:
-        raise ValueError(
-            f"a quote after line {done} is never closed, or a cell is too long: {error}"
-        ) from error
+        raise ValueError(f"a quote is never closed, or a cell is too long: {error}") from error
     return grid.cells(replace(options, separator=dialect.separator))
 
 
@@ -89,9 +88,7 @@ def _score(dialect: _Dialect, lines: list[str]) -> float:
     if width == 1 or 2 * len(full) <= len(rows) - rows.index(full[0]) - 1:
         return 0
     cells = list(islice(chain.from_iterable(reversed(full)), 500))
-    values = [
-        VALUE.fullmatch(cell) and not re.search(r"\d +\d+\b(?<!\d{3})", cell) for cell in cells
-    ]
+    values = [VALUE.fullmatch(cell) and not _TWO_NUMBERS.search(cell) for cell in cells]
     if width == 2 and len(rows[0]) == 1 and any(map(VALUE.fullmatch, full[0])):
         return 0  # one named column of cells such as 1,5 or 8 GB
     if dialect.separator == " " and not any(values) and len(full) < len(rows):
@@ -105,7 +102,7 @@ def _add_plain(grid: Grid, block: str, dialect: _Dialect) -> int:
     separator, width = dialect.separator, len(grid.names)
     if dialect.wrapped or not separator.isascii():
         return 0
-    if separator == " " and any(gap in block for gap in ("\t", "  ", " \n", "\n ")):
+    if separator == " " and any(gap in block for gap in ("\t", "\xa0", "  ", " \n", "\n ")):
         return 0
     bare, lines = block, block.count("\n")
     rows = lines

@@ -59,7 +59,9 @@ class Grid:
                     self._note("lines of text skipped", _quote(kept.pop()))
             elif len(row) == width:
                 kept.append(row)
-            elif len(row) == 1 and (width > 2 or row[0][0] in "#`") and _is_remark(row):
+            elif row[0].startswith(("# ", "```")) or (
+                len(row) == 1 < width - 1 and _is_remark(row)
+            ):
                 self._note("lines of text skipped", _quote(row))
             elif len(row) < width:
                 self._note("short rows filled with missing values", f"line {number}")
@@ -105,6 +107,9 @@ class Grid:
             ]
         else:  # positions are the only names, so just a trailing separator's column can go
             unnamed = self.names[-1:] if frame.height > 1 else []
+        for name in unnamed:
+            if self._header and frame[name].count():
+                self._note("columns without a name in the header", f"now {name}")
         return frame.drop(name for name in unnamed if not frame[name].count())
 
     def _without_totals(self, frame: pl.DataFrame) -> pl.DataFrame:

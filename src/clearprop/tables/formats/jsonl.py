@@ -19,7 +19,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def matches(lines: list[str]) -> bool:
-    return re.match(r'\[?\{\s*["}]', "".join(lines[:3])) is not None
+    return any(re.match(r'\[?\{\s*["}]', "".join(lines[i : i + 3])) for i in range(2))
 
 
 def read(text: IO[str], options: ReadOptions) -> Cells:

@@ -38,8 +38,7 @@ def find_layout(head: list[Row], has_header: bool | None) -> Layout:
         raise ValueError("the file is empty")
     places.append(len(head))
     width = usual_width(rows)
-    usual_fill = sorted(map(_fill, rows))[len(rows) * 3 // 4]
-    start = next((i for i, row in enumerate(rows) if not _is_title(row, width, usual_fill)), 0)
+    start = _find_start(rows, width)
 
     first, below = rows[start], rows[start + 1 : start + _VOTING_ROWS]
     if has_header is None:
@@ -62,6 +61,19 @@ def _fill(row: Row) -> int:
     return len(row) - row.count("")
 
 
+def _find_start(rows: list[Row], width: int) -> int:
+    """The first row after any titles, comments and details of the export."""
+    usual_fill = sorted(map(_fill, rows))[len(rows) * 3 // 4]
+    full = next((i for i, r in enumerate(rows) if _fill(r) >= usual_fill and r[0][:2] != "# "), 0)
+    start = next((i for i, row in enumerate(rows) if not _is_title(row, width, usual_fill)), 0)
+    if full > start and rows[start][0]:  # a header with a blank corner is thin too
+        below = rows[full + 1 : full + _VOTING_ROWS]
+        values, words = _over_values(rows[full], below)
+        if below and words and not values and not _recurring(rows[full], below):
+            return full
+    return start
+
+
 def _is_title(row: Row, width: int, usual_fill: int) -> bool:
     lone = _fill(row) == 1 < usual_fill and row[0] != ""
     comment = row[0].startswith("#") and not width <= len(row) <= width + 1
@@ -76,7 +88,8 @@ def _aligned(header: Row, width: int, below: list[Row]) -> Row:
     """The header with a cell for each column."""
     if header[0] == "#" and len(header) == width + 1:  # NumPy writes it as a comment
         return header[1:]
-    if len(header) == width - 1 and below and all(row[-1] for row in below):
+    distinct_firsts = len({row[0] for row in below}) == len(below) > 0
+    if len(header) == width - 1 and distinct_firsts and any(any(row[width - 1 :]) for row in below):
         return ["", *header]  # R leaves out the name of its row names
     return header + [""] * (width - len(header))
 
@@ -97,26 +110,30 @@ def _is_header(row: Row, below: list[Row]) -> bool:
     values, words = _over_values(row, below)
     if not below:
         return not values
-    if values and all(value.isdecimal() and len(value) < 10 for value in values):
+    if values and all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) for value in values):
         # Names may be numbers: years or wavelengths in order, or pandas' 0, 1, 2, ...
-        numbers = list(map(int, values))
+        numbers = list(map(float, values))
         rising = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
         years = numbers[0] >= 1900 and numbers[-1] <= 2100 and len(values) < _fill(row)
-        counting = len(numbers) > 3 and numbers == list(range(len(numbers)))
-        if rising and (words or counting or (years and not _recurs(row, below))):
+        counting = len(row) > 3 and numbers == list(range(len(numbers)))
+        if rising and (words or counting or (years and not _recurring(row, below))):
             return True
     if values or words:
         return len(words) >= len(values)
-    return not _recurs(row, below)
+    return _recurring(row, below) < 0.5
 
 
-def _recurs(row: Row, below: list[Row]) -> bool:
-    """Whether half of the row's words come again below, as labels do and names do not."""
+def _recurring(row: Row, below: list[Row]) -> float:
+    """The share of the row's words that come again below, as labels do and names do not."""
     others = [other for other in below if other != row]
     words = [(i, cell) for i, cell in enumerate(row) if cell and not VALUE.fullmatch(cell)]
-    return 2 * sum(any(o[i : i + 1] == [cell] for o in others) for i, cell in words) >= len(words)
+    again = sum(any(other[i : i + 1] == [cell] for other in others) for i, cell in words)
+    return again / len(words) if words else 1
 
 
 def _is_second_header(row: Row, below: list[Row]) -> bool:
+    """Whether the row has names or units, and no value, where the rows below have values."""
     values, words = _over_values(row, below)
-    return bool(below) and not values and len(words) > 1
+    only_units = len(row) > 2 and _fill(row) == len(words) + row.count("-")
+    named = len(words) > 1 or only_units
+    return bool(below) and named and not values and not _recurring(row, below)
