@@ -23,6 +23,8 @@ class History:
     stopped: Stop | None = None
     """Why training ended: the setting that ended it, or "converged". None while it runs."""
     seconds: float = 0.0
+    stalled: bool = False
+    """Whether L-BFGS counts as converged only because its line search found no lower loss."""
 
     @property
     def epochs(self) -> int:

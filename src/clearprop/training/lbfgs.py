@@ -71,6 +71,7 @@ def minimize(
     if not history.loss:
         objective(accepted)
         monitor.record(latest[:1], latest[1:])
+    history.stalled = not stops and result.status == 2
     return stops[0] if stops else "epochs" if result.status == 1 else "converged"
 
 

@@ -1,14 +1,16 @@
 """The training loop. Every way of training a network comes through `train`."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Protocol
 
 import numpy as np
 
+from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset, SparseRows
 from clearprop.core.optimizers import LBFGS
 from clearprop.core.parameters import Parameters
+from clearprop.core.step import Step
 from clearprop.cpu.team import team
 from clearprop.cpu.trainer import Trainer, shuffled
 from clearprop.training import schedules
@@ -18,14 +20,27 @@ from clearprop.training.progress import ProgressBar
 from clearprop.training.settings import Settings
 from clearprop.training.state import State
 
-Orders = Callable[[range], Array]
-"""Given the numbers of some epochs, their (epochs, rows) int32 row numbers. They are trusted."""
-
 Report = Callable[[float, float | None], None]
 """Told the share of the work that is done and the latest loss, many times a second. May raise."""
 
+_Plan = Callable[[int], tuple[Array, Array]]
+
 _MOST_ORDER_ENTRIES = 2**15
 """The orders of short epochs are made together, but only as many as stay in the cache."""
+
+
+class Pilot(Protocol):
+    """A caller's own row orders, rates and stopping rule, in place of the settings'."""
+
+    def next_epochs(self, most: int) -> tuple[Array, Array]:
+        """For 1 to `most` epochs: their row numbers, and their rates. Both are trusted.
+
+        The row numbers are contiguous int32 (epochs, rows). The rates are float64, one for all
+        steps or one for each. Under L-BFGS it is not called.
+        """
+
+    def review(self, history: History) -> bool:
+        """Called after those epochs, or each L-BFGS iteration. True stops training."""
 
 
 def train(
@@ -34,34 +49,33 @@ def train(
     data: Dataset,
     settings: Settings,
     validation: Dataset | None = None,
-    orders: Orders | None = None,
+    pilot: Pilot | None = None,
     report: Report | None = None,
 ) -> History:
     """Train `parameters` in place. However it ends, their values are finite."""
     architecture = parameters.architecture
-    optimizer = settings.optimizer_for(architecture)
     step = settings.step_for(architecture, len(data))
     if settings.patience is not None and validation is None:
         raise ValueError("patience needs validation rows, such as validation=0.1.")
     sparse = isinstance(data.inputs, SparseRows)
     key, trainer = state.take_trainer(parameters, step, sparse, settings.threads)
-    monitor = Monitor(parameters, data, validation, settings, step)
+    callback = pilot.review if pilot else settings.callback
+    monitor = Monitor(parameters, data, validation, settings, step, callback)
     bar = ProgressBar(settings.progress)
     report = report or bar.update
     try:
         with team.training():
-            if isinstance(optimizer, LBFGS):
+            if isinstance(settings.optimizer, LBFGS):
                 from clearprop.training.lbfgs import minimize
 
                 stop = minimize(parameters, trainer, data, settings, step, monitor, report)
             else:
-                if orders is None:
-                    shuffle = settings.shuffle and step.batch_size < len(data)
-                    seed = state.seed if shuffle else None
-                    orders = partial(_orders, data.rows, seed, architecture.dtype)
-                stop = _descend(
-                    trainer, state, data, settings, optimizer.rate, orders, monitor, report
+                plan = (
+                    pilot.next_epochs
+                    if pilot
+                    else _scheduled(architecture, state, data, settings, step, monitor.history)
                 )
+                stop = _descend(trainer, state, data, settings, plan, monitor, report)
         history = monitor.finish(stop)
     except BaseException as error:
         if monitor.rescue() or isinstance(error, DivergenceError):
@@ -74,10 +88,30 @@ def train(
     return history
 
 
-def _orders(rows: Array, seed: int | None, dtype: str, epochs: range) -> Array:
-    if seed is not None:
-        return shuffled(rows, seed, epochs, dtype)
-    return rows[None] if len(epochs) == 1 else np.tile(rows, (len(epochs), 1))
+def _scheduled(
+    architecture: Architecture,
+    state: State,
+    data: Dataset,
+    settings: Settings,
+    step: Step,
+    history: History,
+) -> _Plan:
+    """The row orders and the rates that the settings ask for."""
+    optimizer, schedule, rows = settings.optimizer_for(architecture), settings.schedule, data.rows
+    assert not isinstance(optimizer, LBFGS)
+    curve = schedule if callable(schedule) else schedules.SCHEDULES[schedule]
+    planned, steps = settings.epochs_for(len(rows)), -(-len(rows) // step.batch_size)
+
+    def next_epochs(count: int) -> tuple[Array, Array]:
+        if settings.shuffle and steps > 1:
+            epochs = range(state.epochs, state.epochs + count)
+            orders = shuffled(rows, state.seed, epochs, architecture.dtype)
+        else:
+            orders = rows[None] if count == 1 else np.tile(rows, (count, 1))
+        span = range(history.epochs * steps, (history.epochs + count) * steps)
+        return orders, schedules.rates(optimizer.rate, curve, span, planned * steps)
+
+    return next_epochs
 
 
 def _descend(
@@ -85,15 +119,13 @@ def _descend(
     state: State,
     data: Dataset,
     settings: Settings,
-    rate: float,
-    orders: Orders,
+    next_epochs: _Plan,
     monitor: Monitor,
     report: Report,
 ) -> Stop:
     """Run epochs, as many to a compiled call as nobody needs to look between."""
-    rows, history, schedule = len(data), monitor.history, settings.schedule
-    planned, steps = settings.epochs_for(rows), -(-rows // trainer.batch_size)
-    curve = schedule if callable(schedule) else schedules.SCHEDULES[schedule]
+    rows, history = len(data), monitor.history
+    planned = settings.epochs_for(rows)
     divisor = rows if settings.reduction == "batch_mean" else monitor.divisor(data)
     bound = -np.inf if settings.until is None else settings.until * divisor
     per_slice = max(min(trainer.rows_per_slice, _MOST_ORDER_ENTRIES) // rows, 1)
@@ -110,10 +142,7 @@ def _descend(
             monitor.checkpoint()
             tell()
         count = min(together, planned - done, per_slice - done % per_slice)
-        order = orders(range(state.epochs, state.epochs + count))
-        span = range(done * steps, (done + count) * steps)
-        rates = schedules.rates(rate, curve, span, planned * steps)
-        sums = trainer.run(data, order, rates, state.seed, bound, tell)
+        sums = trainer.run(data, *next_epochs(count), state.seed, bound, tell)
         state.epochs += len(sums)
         if stop := monitor.record(*(sums.T / divisor).tolist()):
             return stop

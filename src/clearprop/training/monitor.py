@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -22,8 +23,9 @@ class Monitor:
         validation: Dataset | None,
         settings: Settings,
         step: Step,
+        callback: Callable[[History], object] | None,
     ) -> None:
-        self.history, self._started = History(), time.monotonic()
+        self.history, self._started, self._callback = History(), time.monotonic(), callback
         self._parameters, self._buffer = parameters, parameters.buffer
         self._data, self._validation, self._settings, self._step = data, validation, settings, step
         self._safe, self._safe_loss = self._buffer.copy(), math.inf
@@ -51,7 +53,7 @@ class Monitor:
         history.penalty += penalties
         history.seconds = time.monotonic() - self._started
         impatient = self._validation is not None and self._out_of_patience(self._validation)
-        asked = settings.callback is not None and settings.callback(history)
+        asked = self._callback is not None and self._callback(history)
         near = settings.until is not None and (
             losses[-1] <= settings.until or any(self._step.dropout)
         )

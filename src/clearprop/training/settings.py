@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, cast
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_choice, require_count, require_number
@@ -17,7 +17,7 @@ from clearprop.training.schedules import SCHEDULES, Schedule
 
 @dataclass(frozen=True)
 class Settings:
-    """See `Network.train`, which documents all but the last."""
+    """See `Network.train`, which documents all but `loss_ceiling`, which `Step` does."""
 
     optimizer: Optimizer | None = None
     epochs: int | None = None
@@ -38,6 +38,7 @@ class Settings:
     progress: bool | None = None
     threads: int | None = None
     loss_ceiling: float = math.inf
+    _latest: list[object] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer | None):
@@ -72,6 +73,13 @@ class Settings:
         return self.epochs or (usual if self.until is None else 30 * usual)
 
     def step_for(self, architecture: Architecture, rows: int) -> Step:
+        """The last step is remembered, for callers who bring the same settings again and again."""
+        key, latest = (architecture, rows), self._latest
+        if not latest or latest[0] != key:
+            latest[:] = key, self._step_for(architecture, rows)
+        return cast(Step, latest[1])
+
+    def _step_for(self, architecture: Architecture, rows: int) -> Step:
         optimizer, hidden = self.optimizer_for(architecture), architecture.depth - 1
         batch_size = self.batch_size or (rows if isinstance(optimizer, RPROP | LBFGS) else 32)
         dropout: Any = self.dropout

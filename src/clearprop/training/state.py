@@ -14,7 +14,7 @@ class State:
     """With the number of an epoch or a step, it fixes the order of rows and the dropout."""
     epochs: int = 0
     memory: Memory | None = None
-    _idle: dict[object, Trainer] = field(default_factory=dict, repr=False, compare=False)
+    _idle: list[tuple[object, Trainer]] = field(default_factory=list, repr=False, compare=False)
 
     def take_trainer(
         self, parameters: Parameters, step: Step, sparse: bool, threads: int | None
@@ -26,12 +26,14 @@ class State:
         if step.update and (self.memory is None or self.memory.rule != step.update.rule):
             self.memory = Memory(parameters, step.update.rule)
         key = parameters, step, self.memory, sparse, threads
-        trainer = self._idle.pop(key, None)
+        # Comparing keys is quicker than hashing them: their parts are mostly the same objects.
+        if self._idle and self._idle[0][0] == key:
+            return self._idle.pop()
         self._idle.clear()
-        return key, trainer or Trainer(parameters, step, self.memory, sparse, threads)
+        return key, Trainer(parameters, step, self.memory, sparse, threads)
 
     def keep(self, key: object, trainer: Trainer) -> None:
-        self._idle[key] = trainer
+        self._idle[:] = [(key, trainer)]
 
     def forget(self) -> None:
         """Drop the optimiser's memory and the scratch memory."""
@@ -39,4 +41,4 @@ class State:
         self._idle.clear()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_idle": {}}
+        return self.__dict__ | {"_idle": []}
