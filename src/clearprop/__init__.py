@@ -1,8 +1,21 @@
 """Fully connected neural networks, trained by backpropagation."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from clearprop.core.optimizers import LBFGS, RPROP, SGD, Adam, AdamW
 from clearprop.network import Network, train_many
 from clearprop.training.history import DivergenceError, History
+
+if TYPE_CHECKING:
+    from clearprop.estimators.mlp.classifier import MLPClassifier
+    from clearprop.estimators.mlp.regressor import MLPRegressor
+
+_LAZY = {
+    "MLPClassifier": "clearprop.estimators.mlp.classifier",
+    "MLPRegressor": "clearprop.estimators.mlp.regressor",
+}
+"""Names whose modules load heavy libraries, and so are imported when first used."""
 
 __all__ = [
     "LBFGS",
@@ -12,6 +25,19 @@ __all__ = [
     "AdamW",
     "DivergenceError",
     "History",
+    "MLPClassifier",
+    "MLPRegressor",
     "Network",
     "train_many",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'clearprop' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

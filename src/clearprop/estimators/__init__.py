@@ -1,0 +1,1 @@
+"""Estimators for scikit-learn. Nothing outside this folder imports it."""

@@ -1,0 +1,1 @@
+"""Replacements for scikit-learn's multi-layer perceptrons, which give the same numbers."""

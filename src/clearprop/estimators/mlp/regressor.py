@@ -1,0 +1,81 @@
+"""The regressor: one or more numbers a row."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+
+from clearprop.core.arrays import Array
+from clearprop.core.dataset import Dataset
+from clearprop.estimators.mlp.base import MLP, Rows
+from clearprop.estimators.mlp.options import POSITIVE
+
+
+@dataclass(eq=False, repr=False)
+class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
+    """A replacement for `sklearn.neural_network.MLPRegressor`, with all of its parameters.
+
+    It takes one target a row or several. These parameters go beyond scikit-learn's:
+
+    Args:
+        loss: Also "absolute_error" or "huber".
+        activation: Also "leaky_relu", "selu", "silu" or "mish", or a list with a name for each
+            hidden layer.
+        huber_delta: The error at which Huber's loss turns from squared to linear.
+        dropout: The share of activations to drop in training, in all hidden layers or in each.
+        scoring: What early stopping watches: None for R², "loss", or a scikit-learn scorer or
+            its name.
+        callback: Called with the estimator after each epoch. A true result stops training.
+        threads: The most threads to use. The result does not depend on it.
+    """
+
+    loss: str = "squared_error"
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str | Sequence[str] = "relu"
+    _: KW_ONLY
+    huber_delta: float = 1.0
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **MLP._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "poisson", "absolute_error", "huber"})],
+        "huber_delta": [POSITIVE],
+    }
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows. L-BFGS has no epochs, and runs as under `fit`."""
+        return self._fit(Rows(X, y, sample_weight), None, incremental=True)
+
+    def predict(self, X: Any) -> Array:
+        """(rows,) values, or (rows, outputs) for several targets."""
+        outputs = self._live().outputs(self._check_inputs(X), self.threads)
+        return outputs.ravel() if self.n_outputs_ == 1 else outputs
+
+    def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
+        return 1 if y.ndim == 1 else int(y.shape[1])
+
+    def _output(self) -> str:
+        return "exp" if self.loss == "poisson" else "identity"
+
+    def _encode(self, y: Any) -> Array:
+        y = y.toarray() if hasattr(y, "toarray") else y
+        return np.asarray(y[:, None] if y.ndim == 1 else y)  # Or it would pass for class labels.
+
+    def _quick_score(self, outputs: Array, data: Dataset) -> float:
+        """R², averaged over outputs. A constant target scores 1 if it is met, or else 0."""
+        targets = data.targets.astype(float)
+        weights = np.ones(len(targets)) if data.weights is None else data.weights
+        mean = np.einsum("r,ro->o", weights, targets) / data.total_weight
+        error, spread = (
+            np.einsum("r,ro,ro->o", weights, gap, gap)
+            for gap in (targets - outputs, targets - mean)
+        )
+        unexplained = np.divide(error, spread, out=np.sign(error), where=spread > 0)
+        return float(1 - unexplained.mean())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
