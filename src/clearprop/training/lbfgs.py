@@ -34,19 +34,24 @@ def minimize(
     per_weight = step.reduction == "batch_mean"
     divisor = len(data) if per_weight else monitor.divisor(data)
     decays *= step.l2 / (data.total_weight if per_weight else 1)
-    accepted = buffer[places].astype(float)
+    accepted = buffer[places]  # SciPy works in float64, and hands back points of this dtype.
+    pull = np.empty_like(accepted)
     latest: list[float] = []
     stops: list[Stop] = []
 
     def tell(rows_done: int = 0) -> None:
         report(history.epochs / planned, latest[0] if latest else None)
 
-    def objective(values: Array) -> tuple[float, Array]:
+    def objective(values: Array) -> float:
         buffer[places] = values
         loss = trainer.run(data, order, no_rate, between=tell)[0, 0] / divisor
-        pull = decays * values
-        latest[:] = float(loss), float((pull * values).sum() / 2)
-        return sum(latest), trainer.gradient[places] + pull
+        np.multiply(decays, values, out=pull)
+        latest[:] = float(loss), float(np.einsum("i,i", pull, values, dtype=float) / 2)
+        return sum(latest)
+
+    def gradient(values: Array) -> Array:
+        """SciPy asks for it right after the objective at the same point."""
+        return np.asarray(pull + trainer.gradient[places])
 
     def iterated(intermediate_result: Any) -> None:
         accepted[:] = intermediate_result.x
@@ -61,7 +66,7 @@ def minimize(
         result = scipy.optimize.minimize(
             objective,
             accepted.copy(),
-            jac=True,
+            jac=gradient,
             method="L-BFGS-B",
             callback=iterated,
             options=options,
@@ -76,10 +81,10 @@ def minimize(
 
 
 def _unpadded(parameters: Parameters, step: Step) -> tuple[Array, Array]:
-    """Where in the buffer the parameters are, and each one's factor on the L2 penalty."""
-    decays = np.full(len(parameters.buffer), np.nan)
+    """A mask of the parameters in the buffer, and each one's factor on the L2 penalty."""
+    decays = np.full_like(parameters.buffer, np.nan)
     weights, biases = parameters.views(decays)
     for view, block in zip((*weights, *biases), (*step.weights, *step.biases), strict=True):
         view[...] = block.decay
-    places = np.flatnonzero(~np.isnan(decays))
+    places = ~np.isnan(decays)
     return places, decays[places]
