@@ -123,6 +123,15 @@ def test_lbfgs_agrees(task):
     assert_same(ours, theirs, "loss_ n_iter_ t_", 1e-7)
 
 
+@pytest.mark.parametrize("task", ["multiclass", "multioutput"])
+def test_a_stream_of_uneven_batches_agrees(task):
+    models, y = fit_both(task, shuffle=False, max_iter=1), TASKS[task][1]
+    for rows in (1, 3, 450, 17, 3, 100, 2, 199, 5, 9, 33, 1, 201, 17):
+        for model in models:
+            model.partial_fit(X[-rows:], y[-rows:], WEIGHTS[-rows:])
+    assert_same(*models)
+
+
 def test_the_reported_loss_is_clipped_like_scikit_learns():
     assert_same(*fit_both("multiclass", X=X * 300, max_iter=2))
 

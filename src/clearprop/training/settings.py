@@ -99,7 +99,8 @@ class Settings:
             )
         blocks = self._blocks(architecture.depth)
         return Step(
-            batch_size=min(int(batch_size), rows),
+            # Rounded up, so that a stream of short batches of any lengths needs few plans.
+            batch_size=min(int(batch_size), 1 << (rows - 1).bit_length()),
             update=None if isinstance(optimizer, LBFGS) else optimizer.update,
             weights=tuple(blocks[f"weights[{layer}]"] for layer in range(architecture.depth)),
             biases=tuple(blocks[f"biases[{layer}]"] for layer in range(architecture.depth)),

@@ -7,6 +7,9 @@ from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
 from clearprop.cpu.trainer import Trainer
 
+_SPARE_PLANS, _SMALL = 8, 2**20
+"""A network of under this many bytes keeps the plans for several batch sizes."""
+
 
 @dataclass
 class State:
@@ -27,13 +30,14 @@ class State:
             self.memory = Memory(parameters, step.update.rule)
         key = parameters, step, self.memory, sparse, threads
         # Comparing keys is quicker than hashing them: their parts are mostly the same objects.
-        if self._idle and self._idle[0][0] == key:
-            return self._idle.pop()
-        self._idle.clear()
+        for at in reversed(range(len(self._idle))):
+            if self._idle[at][0] == key:
+                return self._idle.pop(at)
+        del self._idle[: -_SPARE_PLANS if parameters.buffer.nbytes < _SMALL else None]
         return key, Trainer(parameters, step, self.memory, sparse, threads)
 
     def keep(self, key: object, trainer: Trainer) -> None:
-        self._idle[:] = [(key, trainer)]
+        self._idle.append((key, trainer))
 
     def forget(self) -> None:
         """Drop the optimiser's memory and the scratch memory."""
