@@ -26,29 +26,37 @@ BLAS = ThreadpoolController()
 
 Job = Callable[[object], Callable[[], object]]
 """Given a library, it prepares the call to time."""
-Cases = Iterator[tuple[str, Job]]
+Cases = Iterator[tuple[str, Job] | tuple[str, Job, Job]]
+"""Titles, each with the arguments of `compare`."""
 
 
-def seconds(call: Callable[[], object], budget: float = 0.25) -> float:
-    """The best time of as many calls as fit in the budget, or the time of one long call."""
+def seconds(call: Callable[[], object]) -> float:
+    """The best time: of many short calls, of three longer ones, or of as many as a second holds."""
     time.sleep(0.15)  # Until the last library's threads have stopped spinning.
     times = []
-    while sum(times) < budget:
+    while sum(times) < (1 if len(times) < 3 else 0.1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def compare(job: Job) -> tuple[float, float]:
-    """scikit-learn's seconds, with the better of one thread and all, and then clearprop's."""
-    theirs = []
-    for threads in {1, os.cpu_count()}:
+def compare(job: Job, trial: Job | None = None) -> tuple[float, float]:
+    """scikit-learn's seconds, with the better of one thread and all, and then clearprop's.
+
+    For a long job, a shorter `trial` finds out which is better.
+    """
+
+    def theirs(job: Job, threads: int) -> float:
         with BLAS.limit(limits=threads):
-            theirs.append(seconds(job(neural_network)))
-    ours = job(cp)
-    ours()  # Loads the kernels, or compiles them.
-    return min(theirs), seconds(ours)
+            return seconds(job(neural_network))
+
+    counts = {1, os.cpu_count()}
+    if trial:
+        counts = {min(counts, key=partial(theirs, trial))}
+    best = min(theirs(job, threads) for threads in counts)
+    job(cp)()  # Loads the kernels, or compiles them.
+    return best, seconds(job(cp))
 
 
 def fitting(kind: str, X, y, **parameters) -> Job:
@@ -71,10 +79,9 @@ def tables(options: argparse.Namespace, dtype: str) -> Cases:
         y, numbers = frame.pop(table["target"]).to_numpy(), frame.select_dtypes("number")
         frame[numbers.columns] = scale(numbers.fillna(numbers.median()))
         X = np.ascontiguousarray(pd.get_dummies(frame), dtype)
-        if table["task"] == "classification":
-            yield table["name"], fitting("MLPClassifier", X, y)
-        else:
-            yield table["name"], fitting("MLPRegressor", X, scale(y).astype(dtype))
+        kind = "MLPClassifier" if table["task"] == "classification" else "MLPRegressor"
+        y = y if kind == "MLPClassifier" else scale(y).astype(dtype)
+        yield table["name"], fitting(kind, X, y), fitting(kind, X[:2000], y[:2000], max_iter=8)
 
 
 def workloads(options: argparse.Namespace, dtype: str) -> Cases:
@@ -179,8 +186,8 @@ def main() -> None:
         print_row("Case", "Type", "scikit-learn", "clearprop", "Ratio", header=True)
         for dtype in options.dtypes:
             ratios = []
-            for title, job in part(options, dtype):
-                theirs, ours = compare(job)
+            for title, *jobs in part(options, dtype):
+                theirs, ours = compare(*jobs)
                 ratios.append(theirs / ours)
                 print_row(title, dtype, 1e3 * theirs, 1e3 * ours, f"{ratios[-1]:.2f}×")
             if ratios:

@@ -18,7 +18,7 @@ from sklearn.metrics import f1_score, log_loss, r2_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 import clearprop as cp
-from clearprop.estimators.mlp.base import FITTED
+from clearprop.estimators.mlp.fitted import FITTED
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

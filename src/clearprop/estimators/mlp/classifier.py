@@ -16,7 +16,8 @@ from sklearn.utils.multiclass import is_multilabel, unique_labels
 from clearprop.core.arrays import Array
 from clearprop.core.backprop import log_softmax
 from clearprop.core.dataset import Dataset
-from clearprop.estimators.mlp.base import MLP, Rows
+from clearprop.estimators.mlp.base import MLP
+from clearprop.estimators.mlp.inputs import Rows, check_inputs
 
 
 @dataclass(eq=False, repr=False)
@@ -57,7 +58,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Any:
         """(rows,) labels, or (rows, classes) zeros and ones for multilabel targets."""
-        chosen = self._choose(self._live().outputs(self._check_inputs(X), self.threads))
+        chosen = self._choose(self._live().outputs(check_inputs(self, X), self.threads))
         if chosen.ndim == 1:
             return self.classes_.take(chosen, mode="clip")  # A lone class is always the answer.
         chosen = chosen.astype(int)
@@ -65,7 +66,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes) probabilities, in the order of `classes_`."""
-        weights, X = self._live(), self._check_inputs(X)
+        weights, X = self._live(), check_inputs(self, X)
         if self.n_outputs_ > 1:
             return weights.outputs(X, self.threads)
         return np.asarray(scipy.special.expit(self._log_odds(weights.sums(X, self.threads))))

@@ -10,7 +10,8 @@ from sklearn.utils._param_validation import StrOptions
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
-from clearprop.estimators.mlp.base import MLP, Rows
+from clearprop.estimators.mlp.base import MLP
+from clearprop.estimators.mlp.inputs import Rows, check_inputs
 from clearprop.estimators.mlp.options import POSITIVE
 
 
@@ -50,7 +51,7 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """(rows,) values, or (rows, outputs) for several targets."""
-        outputs = self._live().outputs(self._check_inputs(X), self.threads)
+        outputs = self._live().outputs(check_inputs(self, X), self.threads)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:

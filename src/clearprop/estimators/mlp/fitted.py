@@ -1,0 +1,125 @@
+"""The fitted state: what it consists of, and how it is edited, copied and converted."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from clearprop.core.arrays import Array, require_finite
+from clearprop.core.backprop import forward
+from clearprop.core.parameters import Parameters
+from clearprop.estimators.mlp.inputs import check_inputs
+from clearprop.estimators.mlp.options import MLPOptions
+from clearprop.estimators.mlp.run import Course
+from clearprop.estimators.mlp.weights import Weights, sizes_of
+from clearprop.network import Network
+from clearprop.training.settings import Settings
+from clearprop.training.state import State
+
+FITTED = (
+    *("coefs_", "intercepts_", "out_activation_", "n_layers_", "n_outputs_"),
+    *("n_features_in_", "feature_names_in_", "classes_", "sparse_output_"),
+    *("n_iter_", "t_", "loss_", "loss_curve_", "best_loss_"),
+    *("validation_scores_", "best_validation_score_", "validation_loss_curve_"),
+)
+"""With the parameters, these plain attributes are the whole model. Not every model has them all.
+
+Set on a new estimator, they make it predict the same. The private attributes are rebuilt from
+them, all but the optimiser's memory and the random stream, which start afresh.
+"""
+
+
+class FittedMLP(MLPOptions, ABC):
+    """`coefs_` and `intercepts_` are plain lists of views, so edits reach the network."""
+
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    best_loss_: Any
+    _weights: Weights | None = None
+    _course: Course | None = None
+    _streaming: tuple[Callable[[Any], Any], tuple[Any, ...], Settings] | None = None
+    """For `partial_fit`: a reader of the parameters, what it last read, and their settings."""
+
+    def hidden_activations(self, X: Any) -> list[Array]:
+        """Each hidden layer's (rows, neurons) activations."""
+        weights, X = self._live(), check_inputs(self, X)
+        X = X.astype(weights.architecture.dtype, copy=False)
+        require_finite(X.data if scipy.sparse.issparse(X) else X, "X")
+        with np.errstate(over="ignore"):  # e^−z may overflow on the way to a sigmoid of 0.
+            return forward(weights.parameters, X)[1][:-1]
+
+    @property
+    def network_(self) -> Network:
+        """The network behind the estimator. They share their weights."""
+        return self._live().network
+
+    @classmethod
+    def from_sklearn(cls, mlp: Any) -> Self:
+        """A copy of scikit-learn's estimator of the same name, fitted if that one is."""
+        if is_classifier(mlp) != is_classifier(cls()):
+            raise ValueError(f"{cls.__name__} cannot be made from {type(mlp).__name__}.")
+        model = cls(**copy.deepcopy(mlp.get_params(deep=False)))
+        for name in FITTED:
+            if hasattr(mlp, name):
+                setattr(model, name, copy.deepcopy(getattr(mlp, name)))
+        if hasattr(mlp, "coefs_"):
+            model._live()
+        return model
+
+    @abstractmethod
+    def _output(self) -> str:
+        """The output layer's activation."""
+
+    def _live(self) -> Weights:
+        """The weights, once any arrays that were assigned in place of the views are copied in."""
+        if not hasattr(self, "coefs_"):
+            check_is_fitted(self)
+        weights = self._weights
+        return weights if weights and weights.are(self.coefs_, self.intercepts_) else self._adopt()
+
+    def _adopt(self) -> Weights:
+        """Into a new buffer, so that arrays which a user set aside keep their values."""
+        old, sizes = self._weights, sizes_of(self.coefs_)
+        single = np.asarray(self.coefs_[0]).dtype == np.float32
+        dtype = old.architecture.dtype if old else "float32" if single else "float64"
+        same = old is not None and old.architecture.sizes == sizes
+        state = copy.deepcopy(old.state) if old and same else State(0)
+        weights = Weights(Parameters(self._architecture(sizes, self._output(), dtype)), state)
+        weights.copy_in(self.coefs_, self.intercepts_)
+        self._hold(weights)
+        if not same:
+            self._streaming = None
+        return weights
+
+    def _hold(self, weights: Weights) -> None:
+        old, self._weights, sizes = self._weights, weights, weights.architecture.sizes
+        for name, views in (("coefs_", weights.coefs), ("intercepts_", weights.intercepts)):
+            # A list that was handed out is refilled, as its holder may assign to it again.
+            if old and getattr(self, name) is old.lists[name]:
+                weights.lists[name] = old.lists[name]
+            weights.lists[name][:] = views
+        self.__dict__.update(weights.lists)
+        self.n_features_in_, self.n_layers_, self.n_outputs_ = sizes[0], len(sizes), sizes[-1]
+        self.out_activation_ = self._output()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        state.pop("_streaming", None)
+        if self._weights and self._weights.are(self.coefs_, self.intercepts_):
+            del state["coefs_"], state["intercepts_"]  # Copies would no longer be views.
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if self._weights and "coefs_" not in state:
+            self.__dict__.update(self._weights.lists)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
