@@ -36,7 +36,7 @@ def test_kernels_compile_once_and_a_damaged_cache_heals(tmp_path):
     assert python(PREDICT, CLEARPROP_CACHE=tmp_path) == "0.5 True"
     another_shape = PREDICT.replace("(2, 1)([0, 0])", "(70, 33)([0] * 70)")
     assert python(another_shape, CLEARPROP_CACHE=tmp_path) == "0.5 False"
-    [damaged] = tmp_path.rglob("inputs_gather*")
+    [damaged] = tmp_path.rglob("inputs_locate*")
     damaged.write_bytes(damaged.read_bytes()[:-9])
     assert python(PREDICT, CLEARPROP_CACHE=tmp_path) == "0.5 True"
 

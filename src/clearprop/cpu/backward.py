@@ -3,17 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from clearprop.core.arrays import aligned_zeros, require_memory, round_up
+from clearprop.core.arrays import aligned_zeros, require_memory
 from clearprop.core.step import Block, Memory, Step
-from clearprop.cpu.cut import MOST_PIECES, WORTH_A_THREAD, power_of_two, ranges
+from clearprop.cpu.cut import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
 from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
-from clearprop.cpu.program import Call, Matrix, Stage, Work
+from clearprop.cpu.program import Matrix
 from clearprop.cpu.records import BLOCK
+from clearprop.cpu.stages import Call, Stage, Work, chain, spread
 
 FEW_ROWS = 8
 """Up to this many rows, dot products with the weights are cheaper than transposing them."""
-UPDATE_COST = 16
-"""The cost of updating one line of parameters."""
 
 
 class Backward:
@@ -23,33 +22,32 @@ class Backward:
         self.forward, self.step = forward, step
         self.program, self.cut, self.layers = forward.program, forward.cut, forward.layers
         program, cut, dtype = self.program, self.cut, self.program.target.dtype
-        ones = aligned_zeros(round_up(cut.block, cut.line), dtype)
-        ones += 1
-        self.ones = program.hold(ones)._replace(column_step=0)
+        self.ones = forward.ones
         moments = [program.hold(array) for array in memory.moments.values()] if memory else []
         self.state = [forward.weights, *moments]
         """The parameters and their moments."""
 
         size = self.layers[-1].end
-        require_memory(cut.shards * size * ones.itemsize, "The gradient")
+        require_memory(cut.shards * size * forward.weights.size, "The gradient")
         self.gradient = aligned_zeros(cut.shards * size, dtype)
         """One gradient a shard, laid out like the parameters. Fused layers never touch theirs."""
         self.gradients = program.hold(self.gradient).rows_of(size)
         self.fusing = step.update is not None and cut.shards == 1 and step.batch_size <= cut.block
         """Whether a tile holds the batch's whole gradient, so the update can be its epilogue."""
-        self._transposed: dict[int, Matrix] = {}
+        self._transposed: dict[int, tuple[Matrix, Matrix]] = {}
 
     def stages(self, shard: int) -> Iterator[Stage]:
-        forward, cut = self.forward, self.cut
-        for index, layer in reversed(list(enumerate(self.layers))):
-            if index:  # First, while the weights are still those of the forward pass.
-                tiles = list(cut.tiles(cut.block, layer.inputs, layer.neurons, forward.panel))
-                widest = max(len(columns) for _, columns in tiles)
-                yield [self._send_back(index, *tile, widest) for tile in tiles]
-            tiles = list(cut.tiles(*layer.shape, cut.block, forward.panel))
-            if index == 0 and forward.sparse:
-                tiles = [(range(layer.inputs), c) for rows, c in tiles if rows.start == 0]
-            yield [self._take_gradient(index, shard, *tile) for tile in tiles]
+        """The deltas by layer, and then, as they may update the weights, all gradients."""
+        cut, layers = self.cut, list(enumerate(self.layers))
+        for index, layer in reversed(layers[1:]):
+            tiles = cut.tiles(layer, layer.inputs)
+            widest = max(len(columns) for _, columns in tiles)
+            yield [self._send_back(index, *tile, widest) for tile in tiles]
+        gradients = [
+            spread([self._take_gradient(index, shard, *tile) for tile in cut.gradient_tiles(layer)])
+            for index, layer in reversed(layers)
+        ]
+        yield [work for stage in gradients for work in stage]
 
     def _send_back(self, index: int, rows: range, columns: range, widest: int) -> Work:
         """The deltas of the layer below `index`."""
@@ -61,28 +59,28 @@ class Backward:
         fields |= {"a": forward.deltas[index].at(rows.start), "c": into}
         fields["d"] = into if kept else forward.a[index].at(*corner)
         weights = weights_in(forward.weights, layer)
-        work = Work([], len(rows) * len(columns), rows.start, rows.stop)
+        work = Work.on(rows, [], len(columns), local=len(columns) == layer.inputs)
         if layer.by_neuron:
             weights = weights.at(0, columns.start)
         elif self.cut.block <= FEW_ROWS:
             weights = weights.at(columns.start)
-            work.body = [op(("products.dot", *ending), m=len(rows), b=weights, **fields)]
+            work.body = [op(("transposed.dot", *ending), m=len(rows), b=weights, **fields)]
             return work
         else:
             if index not in self._transposed:
-                self._transposed[index] = self.program.scratch(layer.neurons + 1, widest, True)
-            source, weights = weights.at(columns.start), self._transposed[index]
-            shape = {"m": len(columns), "n": layer.neurons}
-            work.setup = [op(("products.transpose",), **shape, a=source, c=weights)]
-        work.body = [op(("products.product", *ending), m=BLOCK, b=weights, **fields)]
+                scratch = self.program.scratch(layer.neurons + 1, widest, private=True)
+                self._transposed[index] = scratch, self.program.integers(2)
+            source, (weights, memo) = weights.at(columns.start), self._transposed[index]
+            shape = {"m": len(columns), "n": layer.neurons, "token": columns.start}
+            work.setup = [op(("transposed.transpose",), **shape, a=source, c=weights, memo=memo)]
+        work.body = [
+            forward.product(ending, forward.gives_zeros(index), m=BLOCK, b=weights, **fields)
+        ]
         return work
 
     def _fuses_weights(self, index: int) -> bool:
-        special = self.forward.sparse or self.step.input_scale is not None
+        special = self.cut.sparse or self.step.input_scale is not None
         return self.fusing and not (index == 0 and special)
-
-    def _fuses_biases(self, index: int) -> bool:
-        return self.fusing and not (index == len(self.layers) - 1 and self.forward.by_neuron)
 
     def _take_gradient(self, index: int, shard: int, rows: range, columns: range) -> Work:
         """A tile of the stored weights' gradient, with the biases' if it is at the top."""
@@ -94,11 +92,12 @@ class Backward:
             if fuse:
                 state = [matrix.at(0, at).rows_of(layer.stride) for matrix in self.state]
                 return self._update(state, block, **fields)
-            return op(STORE, c=gradient.at(0, at).rows_of(layer.stride), **fields)
+            into = gradient.at(0, at).rows_of(layer.stride)
+            return forward.product(("store",), fields.pop("zeros", False), c=into, **fields)
 
         at = layer.weights + rows.start * layer.stride + columns.start
         shape = {"m": len(rows), "n": len(columns)}
-        if index == 0 and forward.sparse:
+        if index == 0 and self.cut.sparse:
             into = gradient.at(0, at).rows_of(layer.stride)
             ops = [
                 op(("inputs.clear",), **shape, c=into),
@@ -106,7 +105,10 @@ class Backward:
             ]
         else:
             down, across = (deltas, inputs) if layer.by_neuron else (inputs, deltas)
-            sides = {"a": down.T.at(rows.start), "b": across.at(0, columns.start)}
+            sides: dict[str, Any] = {"a": down.T.at(rows.start), "b": across.at(0, columns.start)}
+            if index == 0:
+                sides["along"] = forward.rows
+            sides["zeros"] = not layer.by_neuron and forward.gives_zeros(index - 1)
             fuse = self._fuses_weights(index)
             ops = [product(at, self.step.weights[index], fuse, **shape, **sides)]
 
@@ -117,10 +119,16 @@ class Backward:
             if layer.by_neuron and forward.by_neuron:
                 into = gradient.at(0, at)
                 ops.append(op(DOT, **fields, k=BLOCK, b=deltas.T, c=into, start=forward.zeros))
+                if self.fusing:
+                    state = [matrix.at(0, at) for matrix in self.state]
+                    ops.append(self._update(state, self.step.biases[index], **fields, start=into))
             else:
-                block, fuse = self.step.biases[index], self._fuses_biases(index)
+                block, fuse = self.step.biases[index], self.fusing
                 ops.append(product(at, block, fuse, **fields, b=deltas.at(0, neurons.start)))
-        return Work(ops, len(rows) * len(columns))
+        work = Work(ops, len(rows) * len(columns))
+        # A thread may get a tile of this gradient without having had one of the forward pass.
+        regather = index == 0 and self.cut.tiled and not self.cut.sparse
+        return forward.with_rows(work) if regather else work
 
     def _update(self, state: list[Matrix], block: Block, **fields: Any) -> Call:
         """A product whose sums are gradients of the parameters in `state[0]`."""
@@ -130,14 +138,16 @@ class Backward:
         fields |= {"rate": block.rate, "decay": block.decay}
         if l2 and block.decay:
             fields["total"] = self.program.total(penalty=True)
-        kernel = "products.product", "update", self.step.update.rule, l2
-        return self.program.op(kernel, **fields)
+        if "zeros" in fields:
+            return self.forward.product(("update", self.step.update.rule, l2), **fields)
+        return self.program.op(("products.product", "update", self.step.update.rule, l2), **fields)
 
     def _summed(self, at: int, count: int) -> dict[str, Any]:
         """A product that adds up the shards' gradients of `count` parameters."""
         first, others = self.gradients.at(0, at), self.gradients.at(1, at)
         shards = self.cut.shards
-        return {"m": 1, "n": count, "k": shards - 1, "a": self.ones, "b": others, "start": first}
+        shape = {"m": 1, "n": count, "k": shards - 1, "distant": shards > 1}
+        return shape | {"a": self.ones, "b": others, "start": first}
 
     def closing_stage(self) -> Stage:
         """Once a step: add up the shards' gradients, and make the updates that were not fused."""
@@ -149,7 +159,7 @@ class Backward:
             elif not self._fuses_weights(index):
                 stop = layer.weights + layer.shape[0] * layer.stride
                 spans.append((range(layer.weights, stop), self.step.weights[index]))
-            if not self._fuses_biases(index):
+            if not self.fusing:
                 stop = layer.biases + layer.neurons
                 spans.append((range(layer.biases, stop), self.step.biases[index]))
         for span, block in spans:
@@ -164,7 +174,7 @@ class Backward:
         cost = sum(work.cost for work in works) / self.cut.line * UPDATE_COST
         if self.cut.parallel and cost >= WORTH_A_THREAD / 2:
             return works
-        return [Work.chain(works)] if works else []
+        return [chain(works)] if works else []
 
     def _pieces(self, count: int) -> int:
         cost = count / self.cut.line * UPDATE_COST

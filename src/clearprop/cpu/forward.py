@@ -1,15 +1,19 @@
 """The ops of a forward pass: rows in, predictions or a loss out."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from clearprop.core.activations import ACTIVATIONS
+from clearprop.core.arrays import round_up
 from clearprop.core.parameters import Layer, Parameters
-from clearprop.cpu.cut import Cut
-from clearprop.cpu.program import Call, Matrix, Program, Stage, Work
-from clearprop.cpu.records import BLOCK, WHOLE
+from clearprop.cpu.cut import MOST_PIECES, Cut
+from clearprop.cpu.program import Matrix, Program
+from clearprop.cpu.records import BLOCK, SKIPPING_ROWS, SKIPPING_WIDTHS
+from clearprop.cpu.stages import Call, Stage, Work
 
 STORE = ("products.product", "store")
-DOT = ("products.dot", "store")
+DOT = ("transposed.dot", "store")
 
 
 def weights_in(buffer: Matrix, layer: Layer) -> Matrix:
@@ -20,8 +24,9 @@ def weights_in(buffer: Matrix, layer: Layer) -> Matrix:
 class Forward:
     """Lays out a block's activations, and lists the stages that fill them.
 
-    `a[l]` is layer l's input, (rows, inputs). `z` is the output layer's weighted sum,
-    (rows, outputs), which the loss turns into its delta.
+    `a[l]` is layer l's input, (rows, inputs); the first layer's is the caller's own array, read
+    in place through the table `rows`. `z` is the output layer's weighted sum, (rows, outputs),
+    which the loss turns into its delta.
     """
 
     def __init__(
@@ -29,29 +34,26 @@ class Forward:
         program: Program,
         parameters: Parameters,
         cut: Cut,
-        sparse: bool,
         dropout: tuple[float, ...] | None = None,
     ) -> None:
         """`dropout` has each hidden layer's rate if a backward pass follows, and is else None."""
-        self.program, self.cut, self.sparse, self.dropout = program, cut, sparse, dropout
+        self.program, self.cut, self.dropout = program, cut, dropout
         self.architecture, self.layers = parameters.architecture, parameters.layers
         self.buffer, self.weights = parameters.buffer, program.hold(parameters.buffer)
-        self.panel = max(program.target.tile_width * program.target.lanes, cut.line)
-        sizes = self.architecture.sizes
-        self.zeros = program.scratch(1, max(*sizes, cut.block)).rows_of(0)
-        self.a = [self.zeros if sparse else self.scratch(cut.block, sizes[0])]
-        self.a += [self.scratch(cut.block, size) for size in sizes[1:-1]]
-        self.by_neuron = self.layers[-1].by_neuron and cut.block > 1
+        sizes, block = self.architecture.sizes, cut.block
+        self.zeros = program.scratch(1, max(*sizes, block)).rows_of(0)
+        self.ones = program.ones(max(block, MOST_PIECES))
+        self.rows, self._located = program.integers(block + 16), program.integers(2)
+        self.a = [Matrix(0, self.weights.size, 1), *(self.scratch(block, n) for n in sizes[1:-1])]
+        self.by_neuron = self.layers[-1].by_neuron and block > 1
         """Whether the output's vectors run along the rows."""
         self.z, self.output, self.targets = (
-            self.scratch(sizes[-1], cut.block).T
-            if self.by_neuron
-            else self.scratch(cut.block, sizes[-1])
+            self.scratch(sizes[-1], block).T if self.by_neuron else self.scratch(block, sizes[-1])
             for _ in range(3)
         )
-        self.row_weights = self.scratch(1, cut.block)
+        self.row_weights = self.scratch(1, block)
         hidden = () if dropout is None else sizes[1:-1]
-        self.deltas = [*(self.scratch(cut.block, size) for size in hidden), self.z]
+        self.deltas = [*(self.scratch(block, size) for size in hidden), self.z]
 
     def scratch(self, rows: int, columns: int) -> Matrix:
         return self.program.scratch(rows, columns, private=not self.cut.tiled)
@@ -61,65 +63,129 @@ class Forward:
         needs_z = "z" in ACTIVATIONS[self.architecture.activations[index]].slope.variables
         return self.dropout is not None and (needs_z or self.dropout[index] > 0)
 
-    def stages(self, output: str | None = None) -> list[Stage]:
+    def gives_zeros(self, index: int) -> bool:
+        """Whether about half or more of layer `index`'s activations and deltas are zero."""
+        hidden = 0 <= index < len(self.layers) - 1
+        return hidden and ACTIVATIONS[self.architecture.activations[index]].value(z=-1.0) == 0
+
+    def product(self, ending: tuple[Any, ...], zeros: bool, **fields: Any) -> Call:
+        """A product, which skips the zeros of a if it has many and the shape repays the search."""
+        target = self.program.target
+        m, k = (self.cut.block if fields[key] == BLOCK else fields[key] for key in "mk")
+        fields["distant"] = self.cut.distant and m > 1
+        if not zeros or fields["n"] <= 5 * target.lanes or k < 12:
+            return self.program.op(("products.product", *ending), **fields)
+        fields |= {"transposed": fields["a"].column_step != 1, **self._skipping_scratch}
+        return self.program.op(("skipping.product", *ending), **fields)
+
+    @cached_property
+    def _skipping_scratch(self) -> dict[str, Matrix]:
+        count = SKIPPING_ROWS * SKIPPING_WIDTHS[-1] * self.program.target.lanes
+        sums = self.program.scratch(1, count, private=True)
+        return {"sums": sums, "marks": self.program.integers(SKIPPING_ROWS)}
+
+    def stages(self, output: str | None = None) -> Iterator[Stage]:
         """The stages that end in the loss, or in predictions if an `output` activation is named."""
-        products = range(len(self.layers) - self.layers[-1].by_neuron)
-        last, outputs = self.layers[-1], self.architecture.sizes[-1]
-        head_cost = 12 * outputs + last.by_neuron * outputs * last.stride / self.cut.line
-        return [
-            [self._gather(rows, output is None) for rows in self.cut.rows(self.a[0].row_step)],
-            *([self._affine(index, *tile) for tile in self._tiles(index)] for index in products),
-            [self._head(rows, output) for rows in self.cut.rows(2 * head_cost)],
-        ]
+        cut = self.cut
+        for index, layer in enumerate(self.layers):
+            if layer.by_neuron:
+                continue
+            if len(parts := cut.depth_parts(layer)) > 1:
+                yield from self._in_parts(index, parts)
+            else:
+                yield [self._whole(index, *tile) for tile in cut.tiles(layer, layer.neurons)]
+        yield [self._head(rows, output) for rows in cut.rows()]
 
-    def _tiles(self, index: int) -> Any:
+    def with_rows(self, work: Work) -> Work:
+        """`work`, preceded by the filling of `rows`."""
+        cut = self.cut
+        shape = {"n": self.layers[0].inputs, "k": cut.lookahead, "m": 16 * (cut.block > 1)}
+        op = self.program.op(("inputs.locate",), **shape, c=self.rows, memo=self._located)
+        (work.setup if cut.tiled else work.body).insert(0, op)
+        return work
+
+    def _ending(self, index: int, rows: range, columns: range) -> tuple[Any, dict[str, Any]]:
+        """The kernel and fields that start from the layer's biases and end in its activations."""
+        corner = rows.start, columns.start
+        fields: dict[str, Any] = {"m": BLOCK, "n": len(columns)}
+        if index == len(self.layers) - 1:  # The loss adds these biases.
+            return STORE, fields | {"c": self.z.at(*corner), "start": self.zeros}
+        fields["c"] = self.a[index + 1].at(*corner)
+        fields["start"] = self.weights.at(0, self.layers[index].biases + columns.start)
+        dropout, kept = self.dropout[index] if self.dropout else 0.0, self.keeps_slope(index)
+        if kept:
+            cell = (index << 26) + columns.start
+            fields |= {"d": self.deltas[index].at(*corner), "cell": cell, "dropout": dropout}
+        activation = self.architecture.activations[index]
+        return ("products.product", "activate", activation, kept, dropout > 0), fields
+
+    def _product(
+        self, kernel: Any, index: int, rows: range, inputs: range, column: int, **fields: Any
+    ) -> Work:
         layer = self.layers[index]
-        return self.cut.tiles(self.cut.block, layer.neurons, layer.inputs, self.panel)
-
-    def _gather(self, rows: range, targets: bool) -> Work:
-        op, sizes, ops = self.program.op, self.architecture.sizes, []
-        if not self.sparse:
-            # Predictions check their rows as they read them. Rows with targets are checked already.
-            total = 0 if targets else self.program.total()
-            into = self.a[0].at(rows.start)
-            ops.append(op(("inputs.gather", not targets), n=sizes[0], c=into, total=total))
-        if targets:
-            into, weights = self.targets.at(rows.start), self.row_weights.at(0, rows.start)
-            step = into.column_step
-            ops.append(op(("inputs.targets",), n=sizes[-1], c=into, b_row=step, d=weights))
-        return Work(ops, len(rows), rows.start, rows.stop)
-
-    def _affine(self, index: int, rows: range, columns: range) -> Work:
-        op, layer, corner = self.program.op, self.layers[index], (rows.start, columns.start)
-        weights = weights_in(self.weights, layer).at(0, columns.start)
-        kernel: tuple[Any, ...] = STORE
-        fields: dict[str, Any] = {"c": self.z.at(*corner), "start": self.zeros}
-        if index < len(self.layers) - 1:
-            dropout = self.dropout[index] if self.dropout else 0.0
-            options = self.architecture.activations[index], self.keeps_slope(index), dropout > 0
-            kernel = ("products.product", "activate", *options)
-            fields["c"] = self.a[index + 1].at(*corner)
-            fields["start"] = self.weights.at(0, layer.biases + columns.start)
-            if self.keeps_slope(index):
-                cell = (index << 26) + columns.start
-                fields |= {"d": self.deltas[index].at(*corner), "cell": cell, "dropout": dropout}
-        shape = {"m": BLOCK, "n": len(columns)}
-        if index == 0 and self.sparse:
-            ops = [
-                op(STORE, **shape, c=fields["c"], start=fields["start"]),
-                op(("inputs.sparse", False), **shape, b=weights, c=fields["c"]),
-                op(kernel, **shape, **fields | {"start": fields["c"]}),
-            ]
+        if index:
+            fields["a"] = self.a[index].at(rows.start, inputs.start)
         else:
-            inputs = self.a[index].at(rows.start)
-            ops = [op(kernel, **shape, k=layer.inputs, a=inputs, b=weights, **fields)]
-        return Work(ops, len(rows) * len(columns), rows.start, rows.stop)
+            fields |= {"a": self.a[0].at(0, inputs.start), "down": self.rows.at(rows.start)}
+        weights = weights_in(self.weights, layer).at(inputs.start, column)
+        op = self.product(
+            kernel[1:], self.gives_zeros(index - 1), k=len(inputs), b=weights, **fields
+        )
+        work = Work.on(rows, [op], len(inputs) * fields["n"], local=fields["n"] == layer.neurons)
+        return work if index else self.with_rows(work)
+
+    def _whole(self, index: int, rows: range, columns: range) -> Work:
+        op, layer = self.program.op, self.layers[index]
+        kernel, fields = self._ending(index, rows, columns)
+        if index or not self.cut.sparse:
+            return self._product(kernel, index, rows, range(layer.inputs), columns.start, **fields)
+        shape = {"m": BLOCK, "n": len(columns), "c": fields["c"]}
+        weights = weights_in(self.weights, layer).at(0, columns.start)
+        ops = [
+            op(STORE, **shape, start=fields["start"]),
+            op(("inputs.sparse", False), **shape, b=weights),
+            op(kernel, **fields | {"start": fields["c"]}),
+        ]
+        return Work.on(rows, ops, len(columns), local=len(columns) == layer.neurons)
+
+    def _in_parts(self, index: int, parts: list[range]) -> Iterator[Stage]:
+        """Sum over each part of the inputs apart, then add the parts up and activate."""
+        cut, op, layer = self.cut, self.program.op, self.layers[index]
+        rows, height = range(cut.block), round_up(cut.block, 16) if cut.block > 1 else 1
+        partial = self.scratch(height * len(parts), layer.neurons)
+        works = []
+        for part, inputs in enumerate(parts):
+            for columns in cut.panels(layer, len(parts)):
+                fields = self._ending(index, rows, columns)[1]
+                start = self.zeros if part else fields["start"]
+                into = {"c": partial.at(part * height, columns.start), "start": start}
+                shape = {"m": BLOCK, "n": len(columns)}
+                work = self._product(STORE, index, rows, inputs, columns.start, **shape, **into)
+                work.local = False
+                works.append(work)
+        yield works
+
+        works = []
+        for rows in cut.rows():
+            kernel, fields = self._ending(index, rows, range(layer.neurons))
+            first, into = partial.at(rows.start), fields["c"]
+            others = first.at(height).rows_of(height * partial.row_step)
+            shape = {"m": 1, "n": len(rows) * partial.row_step, "k": len(parts) - 1}
+            add = op(STORE, **shape, a=self.ones, b=others, c=into, start=first)
+            works.append(Work.on(rows, [add, op(kernel, **fields | {"start": into})], local=True))
+        yield works
 
     def _head(self, rows: range, output: str | None) -> Work:
         op, layer, architecture = self.program.op, self.layers[-1], self.architecture
         z, inputs = self.z.at(rows.start), self.a[-1].at(rows.start)
         stored = z.T if self.by_neuron else z
+        targets, row_weights = self.targets.at(rows.start), self.row_weights.at(0, rows.start)
         ops: list[Call] = []
+        if not output:
+            shape = {"n": layer.neurons, "k": self.cut.lookahead, "b_row": targets.column_step}
+            ops.append(op(("inputs.targets",), **shape, c=targets, d=row_weights))
+        elif not self.cut.sparse:  # Rows that come with targets are checked beforehand.
+            ops.append(op(("inputs.scan",), n=self.layers[0].inputs, total=self.program.total()))
         if layer.by_neuron:
             weights = weights_in(self.weights, layer)
             sides: dict[str, Any] = {"m": 1, "a": inputs, "n": layer.neurons, "b": weights}
@@ -132,19 +198,5 @@ class Forward:
             ops.append(op(("outputs.predict", output, self.by_neuron), **fields))
         else:
             kernel = "outputs.loss", architecture.output, architecture.loss, self.by_neuron
-            fields |= {"a": self.row_weights.at(0, rows.start), "d": self.targets.at(rows.start)}
-            ops.append(op(kernel, **fields, total=self.program.total()))
-        return Work(ops, len(rows), rows.start, rows.stop)
-
-
-def share_rows(cut: Cut, stages_of_shard: Any) -> list[Stage]:
-    """A pass's stages: as they are if tiled, or else chained into one work for each shard."""
-    if cut.tiled:
-        return list(stages_of_shard(0))
-    works = []
-    for shard in range(cut.shards):
-        work = Work.chain(work for stage in stages_of_shard(shard) for work in stage)
-        work.first, work.last = WHOLE * shard // cut.shards, WHOLE * (shard + 1) // cut.shards
-        work.block, work.proportional = cut.block, True
-        works.append(work)
-    return [works]
+            ops.append(op(kernel, **fields, a=row_weights, d=targets, total=self.program.total()))
+        return Work.on(rows, ops, local=True)

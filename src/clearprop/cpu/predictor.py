@@ -1,14 +1,16 @@
 """Predictions on the tuned path. Threads may share a predictor."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from clearprop.core.arrays import Array, as_numbers, require_finite
+from clearprop.core.checks import require_count
 from clearprop.core.dataset import Inputs, SparseRows, as_inputs
 from clearprop.core.parameters import Parameters
-from clearprop.cpu.cut import SLICE, Cut
-from clearprop.cpu.forward import Forward, share_rows
+from clearprop.cpu.cut import Cut
+from clearprop.cpu.forward import Forward
 from clearprop.cpu.program import Program, address
 from clearprop.cpu.target import current_target
 
@@ -24,16 +26,19 @@ class Predictor:
 
     def __init__(self, parameters: Parameters, output: str | None = None) -> None:
         self._parameters, self._output = parameters, output or parameters.architecture.output
-        width = parameters.architecture.sizes[0]
+        width, *_, self._outputs = parameters.architecture.sizes
         self._row_shapes, self._dtype = ((width,), (1, width)), parameters.buffer.dtype
         # A call takes a program out while it runs, so concurrent calls never share scratch memory.
-        self._programs: dict[tuple[int, bool, int | None], list[Program]] = {}
+        self._programs: dict[tuple[int, bool, int | None], list[Program]] = defaultdict(list)
         self._single: list[tuple[Program, Array, Array]] = []
 
     def __call__(self, x: Any, threads: int | None = None) -> Array:
         """(rows, outputs) for (rows, inputs), or (outputs,) for one row (inputs,)."""
-        if type(x) is np.ndarray and x.shape in self._row_shapes and x.dtype is self._dtype:
-            return self._one_row(x, threads)
+        if type(x) is np.ndarray and x.dtype is self._dtype:
+            if (shape := x.shape) in self._row_shapes:
+                return self._one_row(x, threads)
+            if shape[1:] == self._row_shapes[0] and shape[0] and x.flags.c_contiguous:
+                return self.many_rows(x, threads)
         architecture = self._parameters.architecture
         if not hasattr(x, "tocsr"):
             x = as_numbers(x, "X", architecture.dtype)
@@ -42,19 +47,19 @@ class Predictor:
         return self.many_rows(as_inputs(x, architecture), threads)
 
     def many_rows(self, inputs: Inputs, threads: int | None) -> Array:
-        rows, sparse = inputs.shape[0], isinstance(inputs, SparseRows)
-        key = min(1 << (rows - 1).bit_length(), _MANY_ROWS), sparse, threads
-        pool = self._programs.setdefault(key, [])
+        """The outputs for rows whose shape and dtype are already checked."""
+        rows, sparse = inputs.shape[0], type(inputs) is SparseRows
+        key = 1 << (rows - 1).bit_length() if rows < _MANY_ROWS else _MANY_ROWS, sparse, threads
         try:
-            program = pool.pop()
+            program = self._programs[key].pop()
         except IndexError:
             program = self._plan(*key)
-        out = np.empty((rows, self._parameters.architecture.sizes[-1]), self._dtype)
+        out = np.empty((rows, self._outputs), self._dtype)
         program.point_at(inputs)
         program.job.out = address(out)
         if program.run_once(rows) != 0 and isinstance(inputs, np.ndarray):
             require_finite(inputs, "X")
-        pool.append(program)
+        self._programs[key].append(program)
         return out
 
     def _one_row(self, x: Array, threads: int | None) -> Array:
@@ -68,20 +73,29 @@ class Predictor:
             row, out = np.empty(sizes[0], self._dtype), np.empty((1, sizes[-1]), self._dtype)
             program.point_at(row)
             program.job.out, ready = address(out), (program, row, out)
+            program.run_once(1)
         row[...] = x
-        if program.run_once(1) != 0:
+        if program.run_again() != 0:
             require_finite(x, "X")
         result: Array = out.copy() if x.ndim == 2 else out[0].copy()
         self._single.append(ready)
         return result
 
     def _plan(self, rows: int, sparse: bool, threads: int | None) -> Program:
+        if threads is not None:
+            require_count("threads", threads)
         parameters = self._parameters
         cut = Cut.of(parameters, rows, learning=False, sparse=sparse)
-        program = Program(current_target(parameters.architecture.dtype), threads, cut.parallel)
-        forward = Forward(program, parameters, cut, sparse)
-        program.assemble(share_rows(cut, lambda _: forward.stages(self._output)), [], cut.span)
-        program.job.budget = max(SLICE // cut.row_cost, 1)
+        program = Program(
+            current_target(parameters.architecture.dtype),
+            threads,
+            cut.parallel,
+            max(cut.block, *parameters.architecture.sizes),
+        )
+        forward = Forward(program, parameters, cut)
+        program.assemble(
+            cut.arrange(lambda _: forward.stages(self._output)), [], cut.span, cut.row_cost
+        )
         return program
 
     def __reduce__(self) -> tuple[Any, ...]:

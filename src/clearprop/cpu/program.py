@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from clearprop.core.arrays import LINE, Array, aligned_zeros, padded, require_memory, round_up
-from clearprop.core.dataset import MAX_ROWS, Inputs, SparseRows
+from clearprop.core.dataset import Inputs, SparseRows
 from clearprop.cpu import native
-from clearprop.cpu.records import WHOLE, Job, Op, Phase, Task
+from clearprop.cpu.cut import SLICE, WORTH_A_THREAD
+from clearprop.cpu.pacer import Pacer
+from clearprop.cpu.records import Job, Op, Phase, Task
+from clearprop.cpu.stages import Call, Stage, merged, spread
 from clearprop.cpu.target import Target
 from clearprop.cpu.team import allowed_cores, team, yield_core
 
 
 def address(array: Array | None) -> int:
-    return 0 if array is None else int(array.ctypes.data)
+    """Where a contiguous array starts, or 0 for None."""
+    if array is None:
+        return 0
+    try:  # A third of the time that `array.ctypes` takes, but only for writable arrays.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return int(array.ctypes.data)
 
 
 class Matrix(NamedTuple):
@@ -49,45 +57,18 @@ class Matrix(NamedTuple):
         return Matrix(self.address, self.size, self.column_step, self.row_step, self.thread_step)
 
 
-Call = tuple[Op, Op]
-"""An op for the first thread, and what to add to it for each further thread."""
-
-
-@dataclass
-class Work:
-    """Ops for one thread to run, on each block of rows [first, last) of a pass."""
-
-    body: list[Call]
-    cost: float = 1
-    first: int = 0
-    last: int = MAX_ROWS
-    setup: list[Call] = field(default_factory=list)
-    """Ops to run once, before the first block."""
-    block: int = MAX_ROWS
-    proportional: bool = False
-
-    @classmethod
-    def chain(cls, works: Iterable[Work]) -> Work:
-        """Works on all rows, one after another."""
-        whole = cls([])
-        for work in works:
-            whole.body += work.body
-            whole.setup += work.setup
-        return whole
-
-
-Stage = list[Work]
-"""Works that are independent of each other. Stages run in order."""
-
-
 class Program:
     """Owns the scratch memory and records of one plan, so it serves one caller at a time."""
 
-    def __init__(self, target: Target, threads: int | None, parallel: bool) -> None:
+    def __init__(
+        self, target: Target, threads: int | None, parallel: bool, longest: int = 0
+    ) -> None:
+        """`longest` is the most rows, or the greatest depth, of any product."""
         self.target = target
         self.threads = (threads or allowed_cores()) if parallel else 1
         self.job = Job(bound=-np.inf, ceiling=np.inf, keep=1, mean_weight=1, epochs=1)
         self._held: list[Any] = []
+        self._counting, self._multiples = np.arange(longest + 160, dtype=np.int64), dict[int, int]()
         self._mailboxes = (ctypes.c_int64 * self.threads)()
         self._run = native.function("driver.run", target, 1)
         self._address = ctypes.addressof(self.job)
@@ -102,6 +83,17 @@ class Program:
         self._held.append(memory)
         return Matrix(address(memory), dtype.itemsize, stride, 1, private * count * dtype.itemsize)
 
+    def integers(self, count: int) -> Matrix:
+        """Each thread's own column of 64-bit integers."""
+        table = aligned_zeros(self.threads * round_up(count, 8), np.int64)
+        return Matrix(self.hold(table).address, 8, 1, 0, table.nbytes // self.threads)
+
+    def ones(self, count: int) -> Matrix:
+        """A row of ones, to add things up with."""
+        ones = aligned_zeros(round_up(count, 16), self.target.dtype)
+        ones += 1
+        return self.hold(ones)
+
     def hold(self, array: Array) -> Matrix:
         self._held.append(array)
         return Matrix.of(array)
@@ -115,34 +107,41 @@ class Program:
         """A call of the kernel that `native.kernel` finds by (name, *options)."""
         name, *options = kernel
         op, step = Op(kernel=native.kernel(name, self.target, *options)), Op()
+        if "a" in fields and name.endswith(".product"):
+            a = cast(Matrix, fields["a"])
+            op.down, op.along = self._table(a.row_step), self._table(a.column_step)
+        else:
+            op.down = self._table(0)
         for key, value in fields.items():
             if not isinstance(value, Matrix):
                 setattr(op, key, value)
                 continue
             setattr(op, key, value.address)
             setattr(step, key, value.thread_step)
-            if key not in ("d", "e"):
+            if key in ("a", "b", "c", "start"):
                 setattr(op, f"{key}_row", value.row_step)
-            if key == "a":
-                op.a_step = value.column_step
         return op, step
 
-    def assemble(self, each_pass: list[Stage], each_step: list[Stage], span: int) -> None:
+    def _table(self, step: int) -> int:
+        if step not in self._multiples:
+            self._multiples[step] = self.hold(self._counting * step).address
+        return self._multiples[step]
+
+    def assemble(
+        self, each_pass: list[Stage], each_step: list[Stage], span: int, row_cost: int
+    ) -> None:
         """Run `each_pass` on up to `span` rows of a batch at a time, and then `each_step`."""
-        passes, closing = _merged(each_pass), _merged(each_step)
+        passes, closing = list(merged(each_pass)), list(merged(each_step))
         calls: list[Call] = []
         tasks: list[Task] = []
         phases = []
         for stage in passes + closing:
             phases.append(Phase(len(tasks), len(tasks) + len(stage)))
-            done, whole = 0.0, sum(work.cost for work in stage)
-            for work in stage:
+            for work in spread(stage):
                 setup, body = len(calls), len(calls) + len(work.setup)
                 calls += work.setup + work.body
-                position = int((done + work.cost / 2) / whole * WHOLE) if len(stage) > 1 else 0
                 rows = work.first, work.last, work.block, work.proportional
-                tasks.append(Task(setup, body, len(calls), *rows, position))
-                done += work.cost
+                tasks.append(Task(setup, body, len(calls), *rows, work.position))
         self.threads = min(self.threads, max(map(len, passes + closing)))
 
         job = self.job
@@ -157,6 +156,9 @@ class Program:
         job.span, job.mailboxes = span, ctypes.addressof(self._mailboxes)
         job.yield_core = yield_core() if self.threads > 1 else 0
         self._losses = (ctypes.c_double * 2)()
+        job.losses, job.budget = ctypes.addressof(self._losses), max(SLICE // row_cost, 1)
+        # The longer the phases, the less likely it is that meeting after each outweighs the gain.
+        self._pacer = Pacer(min(span * row_cost // len(phases) // (4 * WORTH_A_THREAD), 200))
 
     def point_at(self, inputs: Inputs) -> None:
         if isinstance(inputs, SparseRows):
@@ -170,34 +172,38 @@ class Program:
         job.epoch = job.start = job.done = job.step = 0
         while not (self._run_together() if self.threads > 1 else self._run(self._address)):
             if between:
-                between(job.epoch * job.rows + job.start + job.done)
+                between(self._rows_done())
 
     def run_once(self, rows: int) -> float:
         """Go over `rows` rows as one batch, and return the total of the ops' losses."""
         job = self.job
         job.epochs, job.rows, job.batch = 1, rows, rows
-        job.losses = ctypes.addressof(self._losses)
         self.run()
-        return float(self._losses[0])
+        return self._losses[0]
+
+    def run_again(self) -> float:
+        """Repeat a `run_once` of a single pass that finished, with the least Python."""
+        self.job.epoch = 0
+        self._run_together() if self.threads > 1 else self._run(self._address)
+        return self._losses[0]
+
+    def _rows_done(self) -> int:
+        job = self.job
+        return int(job.epoch * job.rows + job.start + job.done)
 
     def _run_together(self) -> int:
-        helpers = team.lease(self.threads, self.target)
+        before, started = self._rows_done(), time.perf_counter()
+        helpers = team.lease(self.threads, self.target) if self._pacer.together else []
         try:
             self.job.helpers = len(helpers)
             for index, helper in enumerate(helpers):
                 self._mailboxes[index] = helper.address
-            return int(self._run(self._address))
+            finished = int(self._run(self._address))
         finally:
             team.release(helpers)
-
-
-def _merged(stages: list[Stage]) -> list[Stage]:
-    """Runs of stages that one thread does alone need no meeting of threads between them."""
-    merged: list[Stage] = []
-    for alone, run in groupby(filter(None, stages), key=lambda stage: len(stage) == 1):
-        group = list(run)
-        merged += [[Work.chain(s[0] for s in group)]] if alone and len(group) > 1 else group
-    return merged
+        rows = self._rows_done() - before
+        self._pacer.record(rows, time.perf_counter() - started)
+        return finished
 
 
 def _packed(records: Iterable[ctypes.Structure]) -> Array:

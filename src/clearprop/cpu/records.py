@@ -12,6 +12,9 @@ IDLE, POSTED, TAKEN, CLOSED = range(4)
 SUM, MEAN, BATCH_MEAN = range(3)
 """The values of `Job.reduction`."""
 
+SKIPPING_ROWS, SKIPPING_WIDTHS = 256, range(4, 11)
+"""The most rows, and the numbers of vectors across, that the zero-skipping product works on."""
+
 WHOLE = 1024
 """The whole, where a `Task` gives a share of something."""
 
@@ -37,9 +40,13 @@ class Op(Structure):
 
     _fields_ = (
         *_ints("kernel", "m", "n", "k"),
-        *_ints("a", "a_row", "a_step", "b", "b_row", "c", "c_row"),
+        *_ints("a", "a_row", "b", "b_row", "c", "c_row"),
         *_ints("start", "start_row"),  # What the sums start from: biases, zeros, or c itself.
         *_ints("d", "e"),  # Two more matrices, laid out like c.
+        *_ints("down", "along"),  # Tables of a's indices, for each row of c and each k.
+        *_ints("distant"),  # Whether c is likely to be outside the nearest caches.
+        *_ints("transposed", "marks", "sums"),  # For skipping zeros: a's layout, and scratch.
+        *_ints("memo", "token"),  # For a setup op: where a thread notes that it has run it.
         *_ints("total"),  # The address of a running sum of losses or penalties.
         *_ints("cell", "row"),  # For dropout: c's place among all neurons, and in the batch.
         *_floats("rate", "decay", "dropout"),
@@ -47,7 +54,10 @@ class Op(Structure):
 
 
 class Task(Structure):
-    """Ops for one thread: [setup, body) once, then [body, end) on each block of its rows."""
+    """Ops for one thread: [setup, body) on the whole pass, then [body, end) block by block.
+
+    Setup ops fill the thread's own scratch memory, so it skips those that it has just run.
+    """
 
     _fields_ = (
         *_ints("setup", "body", "end"),
@@ -82,7 +92,7 @@ class Job(Structure):
         *_gap("step"),
         # The current step: factors on deltas, on weights in the gradient, and on the two totals.
         *_floats("rate", "correction", "scale", "penalty", "loss_share", "penalty_share"),
-        *_ints("key", "first"),
+        *_ints("key", "first", "stamp"),  # Dropout's key; the pass's first entry, and its number.
         *_gap("cursor"),
         # Where the next call carries on: the epoch, the batch's start in it, the batch's rows done.
         *_ints("epoch", "start", "done", "step"),

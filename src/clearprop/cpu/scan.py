@@ -2,8 +2,8 @@
 
 from clearprop.core.arrays import Array, require_finite
 from clearprop.cpu.cut import MOST_PIECES
-from clearprop.cpu.program import Program, Work
-from clearprop.cpu.records import WHOLE
+from clearprop.cpu.program import Program
+from clearprop.cpu.stages import Work
 from clearprop.cpu.target import current_target
 
 _LARGE = 2**19
@@ -17,10 +17,8 @@ def scan_finite(matrix: Array, name: str, threads: int | None = None) -> None:
         (rows, width), pieces, works = matrix.shape, min(program.threads, MOST_PIECES), []
         for piece in range(pieces):
             op = program.op(("inputs.scan",), n=width, total=program.total())
-            first, last = WHOLE * piece // pieces, WHOLE * (piece + 1) // pieces
-            works.append(Work([op], first=first, last=last, proportional=True))
-        span = program.job.budget = max(2**26 // width, 1)
-        program.assemble([works], [], span)
+            works.append(Work([op]).on_share(piece, pieces))
+        program.assemble([works], [], span=max(2**27 // width, 1), row_cost=width)
         program.point_at(matrix)
         if program.run_once(rows) == 0:
             return

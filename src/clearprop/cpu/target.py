@@ -26,8 +26,12 @@ class Target:
     dtype: str
 
     @property
+    def size(self) -> int:
+        return SIMD[self.simd].size
+
+    @property
     def lanes(self) -> int:
-        return SIMD[self.simd].size // np.dtype(self.dtype).itemsize
+        return self.size // np.dtype(self.dtype).itemsize
 
     @property
     def tile_width(self) -> int:

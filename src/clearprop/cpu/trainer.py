@@ -9,9 +9,9 @@ from clearprop.core.dataset import Dataset, SparseRows
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
 from clearprop.cpu import native, records
-from clearprop.cpu.backward import UPDATE_COST, Backward
-from clearprop.cpu.cut import SLICE, Cut
-from clearprop.cpu.forward import Forward, share_rows
+from clearprop.cpu.backward import Backward
+from clearprop.cpu.cut import UPDATE_COST, Cut
+from clearprop.cpu.forward import Forward
 from clearprop.cpu.program import Program, address
 from clearprop.cpu.target import current_target
 
@@ -20,11 +20,15 @@ _REDUCTIONS = {"sum": records.SUM, "mean": records.MEAN, "batch_mean": records.B
 
 def _program(parameters: Parameters, step: Step, cut: Cut, threads: int | None) -> Program:
     architecture = parameters.architecture
-    program = Program(current_target(architecture.dtype), threads, cut.parallel)
+    program = Program(
+        current_target(architecture.dtype),
+        threads,
+        cut.parallel,
+        max(cut.block, *parameters.architecture.sizes),
+    )
     job = program.job
     job.keep, job.floor = architecture.smoothing(step.label_smoothing)
     job.huber_delta, job.ceiling = architecture.huber_delta, step.loss_ceiling
-    job.budget = max(SLICE // cut.row_cost, 1)
     return program
 
 
@@ -50,18 +54,18 @@ class Trainer:
         cut = Cut.of(parameters, step.batch_size, learning=True, sparse=sparse)
         self._program = program = _program(parameters, step, cut, threads)
         self.batch_size, self._dropout = step.batch_size, any(step.dropout)
-        forward = Forward(program, parameters, cut, sparse, step.dropout)
+        forward = Forward(program, parameters, cut, step.dropout)
         backward = Backward(forward, step, memory)
-        each_pass = share_rows(cut, lambda shard: [*forward.stages(), *backward.stages(shard)])
-        program.assemble(each_pass, [backward.closing_stage()], cut.span)
+        each_pass = cut.arrange(lambda shard: [*forward.stages(), *backward.stages(shard)])
+        step_cost = UPDATE_COST * len(parameters.buffer) // cut.line + 200
+        row_cost = cut.row_cost + step_cost // step.batch_size
+        program.assemble(each_pass, [backward.closing_stage()], cut.span, row_cost)
         self.gradient = backward.gradient[: len(parameters.buffer)]
         """If the step has no update: the last batch's gradient, without the L2 penalty's."""
 
         job = program.job
         job.batch, job.reduction, job.l2 = step.batch_size, _REDUCTIONS[step.reduction], step.l2
-        update_cost = UPDATE_COST * len(parameters.buffer) // cut.line + 200
-        job.budget = max(SLICE // (cut.row_cost + update_cost // step.batch_size), 1)
-        self.rows_per_slice: int = job.budget
+        self.rows_per_slice: int = 10 * job.budget
         """About as many rows as take a hundredth of a second."""
         if step.update and memory:
             job.clock = program.hold(memory.clock).address
@@ -80,7 +84,7 @@ class Trainer:
         """Run an epoch for each row of `orders`, (epochs, rows) int32 row numbers.
 
         `rates` is float64, with one rate or one for each step. `seed` is for dropout. `between`
-        gets the rows done about every hundredth of a second, and may raise.
+        gets the rows done every millisecond or so, and may raise.
         Returns (epochs run, 2): each
         epoch's sums of losses and of penalties. It stops early after an epoch whose sum of losses
         is at most `bound`, or is not finite.
@@ -105,8 +109,8 @@ class Evaluator:
         sparse = isinstance(data.inputs, SparseRows)
         cut = Cut.of(parameters, len(data), learning=False, sparse=sparse)
         self._program, self._data = _program(parameters, step, cut, threads), data
-        forward = Forward(self._program, parameters, cut, sparse)
-        self._program.assemble(share_rows(cut, lambda _: forward.stages()), [], cut.span)
+        forward = Forward(self._program, parameters, cut)
+        self._program.assemble(cut.arrange(lambda _: forward.stages()), [], cut.span, cut.row_cost)
         _point_at(self._program, data, data.chosen)
 
     def __call__(self) -> float:

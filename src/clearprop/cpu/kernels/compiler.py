@@ -51,19 +51,17 @@ def inlined(function: F) -> F:
 def compile_object(kernel: Kernel, symbol: str, machine: Any) -> bytes:
     """An object file for `machine` that exports `kernel` as `symbol`, and nothing else."""
     compiled = numba.cfunc(kernel.signature, **_OPTIONS)(kernel.function)
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    module = llvm.parse_assembly(compiled.inspect_llvm().replace(" optnone", ""))
     for value in (*module.functions, *module.global_variables):
         if value.name == compiled.native_name:
             value.name = symbol
         elif not value.is_declaration:
             value.linkage = "internal"
-    # Once LLVM sees every caller, it finds that nothing raises, and drops the calls into Python.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_ipsccp_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_strip_dead_prototype_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    # Seeing every caller, LLVM finds that nothing raises, and drops the calls into Python.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
     needed = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
     if needed:
         raise RuntimeError(f"The kernel {symbol} depends on {needed}, so it cannot be cached.")

@@ -25,16 +25,22 @@ LINGER = 2000
 
 @inlined
 def _run_task(job: Any, ops: int, task: Any, first: int, rows: int, fresh: int) -> None:
+    for index in range(task.setup, task.body):
+        op = system.op_at(ops, index)
+        memo = system.int64s(op.memo)
+        if memo[0] != job.stamp or memo[1] != op.token:
+            memo[0], memo[1] = job.stamp, op.token
+            system.call_op(op, job, first, rows, fresh)
     if task.proportional:
         low, high = rows * task.first // WHOLE, rows * task.last // WHOLE
     else:
         low, high = min(task.first, rows), min(task.last, rows)
-    first, rows, start = first + low, high - low, task.setup
+    first, rows = first + low, high - low
     while True:  # At least once: a shard with no rows must still clear its gradient.
         block = min(rows, task.block)
-        for index in range(start, task.end):
+        for index in range(task.body, task.end):
             system.call_op(system.op_at(ops, index), job, first, block, fresh)
-        first, rows, start, fresh = first + block, rows - block, task.body, 0
+        first, rows, fresh = first + block, rows - block, 0
         if rows == 0:
             return
 
@@ -123,8 +129,6 @@ def run(target: Target) -> Kernel:
             clock[0], clock[1], clock[2] = clock[0] + 1, clock[1] * job.beta1, clock[2] * job.beta2
             job.correction = system.sqrt(1 - clock[2]) / (1 - clock[1])
             job.rate = system.float64s(job.rates)[job.step * job.rate_step]
-            if job.seed:
-                job.key, job.first = np.int64(draw(job.seed, int(clock[0]))), first
         return True
 
     def kernel(address: int) -> int:
@@ -136,6 +140,11 @@ def run(target: Target) -> Kernel:
             first, rows = job.epoch * job.rows + job.start + job.done, batch
             if job.done or begin_step(job, first, batch):
                 rows = min(job.span, batch - job.done)
+                job.first, job.stamp = first, job.stamp + 1
+                if job.seed:
+                    job.key = np.int64(
+                        draw(job.seed + job.done, int(system.float64s(job.clock)[0]))
+                    )
                 last = job.done + rows == batch
                 for phase in range(job.all_phases if last else job.pass_phases):
                     _run_phase(job, address, phase, first, rows, 1 if job.done == 0 else 0)

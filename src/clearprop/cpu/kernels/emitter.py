@@ -68,6 +68,7 @@ class Value:
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", reflected=True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", reflected=True)
     __floordiv__, __xor__ = _arithmetic("udiv"), _arithmetic("xor")
+    __and__ = _arithmetic("and_")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
     __lt__, __gt__, __ge__ = _comparison("<"), _comparison(">"), _comparison(">=")
 
@@ -112,11 +113,22 @@ class Emitter:
         latch.terminator.set_metadata("llvm.loop", identity)
         return [self.value(builder.load(slot)) for slot in slots]
 
+    def each_bit(
+        self, bits: Value, body: Callable[..., Sequence[Value]], carried: Sequence[Value]
+    ) -> list[Value]:
+        """`loop` over the positions of the ones in `bits`, from the lowest."""
+
+        def step(_: Value, bits: Value, *carried: Value) -> list[Value]:
+            position = self.call("llvm.cttz.i64", I64, bits, ir.IntType(1)(1))
+            return [bits & (bits - 1), *body(position, *carried)]
+
+        return self.loop(self.call("llvm.ctpop.i64", I64, bits), step, [bits, *carried])[1:]
+
     # Memory
 
     def pointer(self, address: Value, index: Value | int, kind: Any = None) -> Any:
         base = self.builder.inttoptr(address.ir, self.scalar.as_pointer())
-        pointer = self.builder.gep(base, [self.value(index).ir], inbounds=True)
+        pointer = self.builder.gep(base, [self.value(index).ir])
         return self.builder.bitcast(pointer, (kind or self.vector).as_pointer())
 
     def load(self, address: Value, index: Value | int) -> Value:
@@ -134,11 +146,24 @@ class Emitter:
     def broadcast(self, address: Value, index: Value | int) -> Value:
         return self.splat(self.value(self.builder.load(self.pointer(address, index, self.scalar))))
 
-    def prefetch(self, address: Value, index: Value | int, level: int = 1) -> None:
+    def entry(self, table: Value, index: Value) -> Value:
+        return self.value(
+            self.builder.load((table + index * 8).to("inttoptr", I64.as_pointer()).ir)
+        )
+
+    def set_entry(self, table: Value, index: Value, value: Value) -> None:
+        pointer = (table + index * 8).to("inttoptr", value.ir.type.as_pointer())
+        self.builder.store(value.ir, pointer.ir, align=8)
+
+    def prefetch(
+        self, address: Value, index: Value | int, level: int = 1, write: bool = False
+    ) -> None:
         """Start moving a line into the cache of that `level`. Any address is safe."""
         byte = address + self.value(index) * (self.bits // 8)
         pointer = byte.to("inttoptr", ir.IntType(8).as_pointer())
-        self.call("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(4 - level), I32(1))
+        self.call(
+            "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(write)), I32(4 - level), I32(1)
+        )
 
     # Lanes
 
@@ -196,6 +221,9 @@ class Emitter:
 
     def where(self, condition: Value, x: Value, y: Value | float) -> Value:
         return self.value(self.builder.select(condition.ir, x.ir, x.like(y).ir))
+
+    def nonzero(self, x: Value) -> Value:
+        return self.value(self.builder.fcmp_unordered("!=", x.ir, self.splat(0).ir))
 
     def maximum(self, x: Value, y: Value | float) -> Value:
         return self.where(x < y, x.like(y), x)

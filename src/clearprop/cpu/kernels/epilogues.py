@@ -1,6 +1,9 @@
-"""What happens to a finished sum, while it is still in a register."""
+"""Where a sum starts, and what happens to it when finished, while it is still in a register."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 from llvmlite import ir
 
@@ -16,8 +19,8 @@ class Store:
 
     def __init__(self, v: Emitter, op: Record, job: Record) -> None:
         self.v, self.c = v, op.c
-        self.reads: list[Value] = []
-        """The matrices that `finish` will read, which are worth fetching early."""
+        self.touched = [self.c]
+        """The matrices that `finish` reads or writes, which are worth fetching early."""
 
     def finish(self, total: Value, at: Value, valid: Value | None) -> None:
         """Deal with the vector at index `at` of c. Only `valid` lanes exist, if that is given."""
@@ -67,10 +70,11 @@ class Backpropagate(Store):
 
     def __init__(self, v: Emitter, op: Record, job: Record, name: str | None) -> None:
         super().__init__(v, op, job)
-        self.name, self.reads = name, [op.d]
+        self.name, self.d = name, op.d
+        self.touched.append(self.d)
 
     def finish(self, total: Value, at: Value, valid: Value | None) -> None:
-        slope = self.v.load(self.reads[0], at)
+        slope = self.v.load(self.d, at)
         if self.name:
             [slope] = compute(self.v, [ACTIVATIONS[self.name].slope], {"a": slope})
         self.v.store(self.c, at, total * slope)
@@ -86,7 +90,7 @@ class Update(Store):
         super().__init__(v, op, job)
         self.rule, self.op, self.job = RULES[rule], op, job
         self.matrices = dict(zip(self.rule, (op.c, op.d, op.e), strict=False))
-        self.reads = list(self.matrices.values())
+        self.touched = list(self.matrices.values())
         constants = {"rate": job.rate * op.rate, "decay": job.weight_decay * op.decay}
         constants |= {name: getattr(job, name) for name in ("correction", "beta1", "beta2")}
         constants["epsilon"] = job.epsilon
@@ -113,9 +117,17 @@ class Update(Store):
                 self.v.add_total(self.op.total, squares, self.job.penalty_share * self.op.decay)
 
 
-EPILOGUES: dict[str, type[Store]] = {
-    "store": Store,
-    "activate": Activate,
-    "backpropagate": Backpropagate,
-    "update": Update,
-}
+Epilogue = Callable[[Emitter, Record, Record], Store]
+
+
+def epilogue_named(name: str, options: tuple[Any, ...]) -> Epilogue:
+    kind = {"store": Store, "activate": Activate, "backpropagate": Backpropagate, "update": Update}
+    return lambda v, op, job: kind[name](v, op, job, *options)
+
+
+def starting_point(v: Emitter, op: Record, rows: Value, fresh: Value) -> tuple[Value, Value, Value]:
+    """(depth, start, start's stride). A sum over rows carries on from c in later blocks."""
+    over_rows = op.k < 0
+    resume = v.where(over_rows, fresh < 1, 0)
+    start, start_row = v.where(resume, op.c, op.start), v.where(resume, op.c_row, op.start_row)
+    return v.where(over_rows, rows, op.k), start, start_row

@@ -10,9 +10,6 @@ from clearprop.cpu.kernels.compiler import Kernel, inlined, op_kernel
 from clearprop.cpu.kernels.vectors import vectors
 from clearprop.cpu.target import Target
 
-AHEAD = 12
-"""How many rows ahead to prefetch. Shuffled rows are beyond the processor's own guessing."""
-
 
 @inlined
 def row_at(job: Any, entry: int) -> int:
@@ -24,32 +21,26 @@ def _row_ahead(job: Any, entry: int) -> int:
     return row_at(job, min(entry, job.epochs * job.rows - 1))
 
 
-def gather(target: Target, check: bool) -> Kernel:
-    """c ← the block's rows of n inputs. With `check`, NaN or infinity makes the total NaN."""
-    v, lanes, line = vectors(target), target.lanes, LINE // np.dtype(target.dtype).itemsize
+def locate(target: Target) -> Kernel:
+    """c ← where each row of the block, and the m after, starts: its address, counted in numbers.
+
+    Products read the rows in place, through this table. Shuffled rows are beyond the processor's
+    own guessing, so short ones are prefetched here, k entries early. Products prefetch long ones.
+    """
+    v, size = vectors(target), np.dtype(target.dtype).itemsize
+    line = LINE // size
 
     def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
-        x, c, n = job.x, op.c, op.n
-        whole, ahead = n - n % lanes, AHEAD if n <= 8 * line else 2
-        zero = poison = v.splat(0.0)
-        for row in range(rows):
-            source, at = row_at(job, first + row) * n, row * op.c_row
-            coming = _row_ahead(job, first + row + ahead) * n
-            column, seen = 0, zero
-            while column < whole:
-                v.prefetch(x, coming + column)
-                values = v.load(x, source + column)
-                v.store(c, at + column, values)
-                column, seen = column + lanes, seen + values * zero
-            v.prefetch(x, coming + n - 1)
-            if whole < n:
-                v.prefetch(x, coming + whole)
-                values = v.load_first(x, source + whole, n - whole)
-                v.store(c, at + whole, values)
-                seen += values * zero
-            poison += seen
-        if check:
-            v.add_total(op.total, poison, 1.0)
+        x, n, table = job.x, op.n, system.int64s(op.c)
+        for row in range(rows + op.m):
+            table[row] = x // size + _row_ahead(job, first + row) * n
+        if job.order and n <= 4 * line:
+            for row in range(rows):
+                start, at = _row_ahead(job, first + row + op.k) * n, 0
+                while at < n:
+                    v.prefetch_far(x, start + at)
+                    at += line
+                v.prefetch_far(x, start + n - 1)
 
     return op_kernel(kernel)
 
@@ -89,12 +80,12 @@ def targets(target: Target) -> Kernel:
                     at += lanes
             labels = system.int64s(job.labels)
             for row in range(rows):
-                v.prefetch(job.labels + 8 * _row_ahead(job, first + row + AHEAD), 0)
+                v.prefetch_far(job.labels + 8 * _row_ahead(job, first + row + op.k), 0)
                 out[row * row_step + labels[row_at(job, first + row)] * output_step] = keep + floor
         else:
             given = v.numbers(job.targets)
             for row in range(rows):
-                v.prefetch(job.targets, _row_ahead(job, first + row + AHEAD) * n)
+                v.prefetch_far(job.targets, _row_ahead(job, first + row + op.k) * n)
                 source = row_at(job, first + row) * n
                 for output in range(n):
                     out[row * row_step + output * output_step] = (

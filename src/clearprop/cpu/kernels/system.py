@@ -61,6 +61,12 @@ def sqrt(v: Emitter, x: Value) -> Value:
     return v.call("llvm.sqrt.f64", ir.DoubleType(), x)
 
 
+@_returning(types.int64)
+def divide_up(v: Emitter, count: Value, divisor: Value) -> Value:
+    """For a positive divisor, where Numba's division would keep a way to raise."""
+    return (count + divisor - 1) // divisor
+
+
 def _state(v: Emitter, mailbox: Record) -> Any:
     return v.builder.bitcast(mailbox.pointer, I64.as_pointer())
 

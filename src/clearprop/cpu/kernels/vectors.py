@@ -104,6 +104,7 @@ def vectors(target: Target) -> Any:
     operations: dict[str, tuple[Any, Callable[..., Any]]] = {
         "numbers": (types.CPointer(scalar), numbers),
         "sum": (scalar, Emitter.sum),
+        "prefetch_far": (types.void, lambda v, address, index: v.prefetch(address, index, 2)),
         "log": (vector, functions.log),
         "largest": (vector, lambda v, x: v.across(x, v.maximum)),
     }
