@@ -10,10 +10,12 @@ from clearprop.training.history import DivergenceError, History
 if TYPE_CHECKING:
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
+    from clearprop.tables.read import read_table
 
 _LAZY = {
     "MLPClassifier": "clearprop.estimators.mlp.classifier",
     "MLPRegressor": "clearprop.estimators.mlp.regressor",
+    "read_table": "clearprop.tables.read",
 }
 """Names whose modules load heavy libraries, and so are imported when first used."""
 
@@ -28,6 +30,7 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Network",
+    "read_table",
     "train_many",
 ]
 

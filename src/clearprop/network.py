@@ -18,6 +18,7 @@ from clearprop.core.optimizers import Optimizer
 from clearprop.core.parameters import Parameters
 from clearprop.cpu.predictor import Predictor
 from clearprop.cpu.scan import scan_finite
+from clearprop.model import Model, Target
 from clearprop.training import loop
 from clearprop.training.history import History
 from clearprop.training.schedules import Schedule
@@ -220,6 +221,10 @@ class Network:
             rest = data.rows[~np.isin(data.rows, held_out.rows, kind="table")]
             data = data.subset(rest, "What validation leaves")
         return partial(loop.train, self.parameters, self.state, data, settings, held_out, None)
+
+    def to_model(self) -> Model:
+        """This network as plain data, sharing its weights. Its predictions are its raw outputs."""
+        return Model((self.parameters,), Target("regression"))
 
     def dump(self) -> str:
         """Each neuron's weights and bias as text, layer by layer."""

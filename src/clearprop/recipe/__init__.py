@@ -1,0 +1,1 @@
+"""From a table's columns to an accurate model, with no tuning."""

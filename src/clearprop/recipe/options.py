@@ -1,0 +1,39 @@
+"""What a user may choose about fitting a table, and the limits on a table's size."""
+
+from dataclasses import dataclass
+
+from clearprop.core.checks import require_choice, require_count, require_number
+
+EFFORTS = ("low", "medium", "high")
+MAX_CLASSES = 10_000
+MAX_TARGETS = 10_000
+MAX_WEIGHTS = 500_000_000
+"""In all of a model's networks together."""
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    effort: str = "medium"
+    """Trades time for accuracy."""
+    time_limit: float | None = None
+    """Seconds. Training is shortened to fit, so the result then depends on the machine."""
+    layers: tuple[int, ...] | None = None
+    """The hidden layers' sizes, in place of the recipe's."""
+    epochs: int | None = None
+    max_weights: int | None = None
+    """Train the best model with at most this many weights and biases in all."""
+    seed: int = 0
+    threads: int | None = None
+    progress: bool | None = None
+    """Show a bar. By default only on long runs at a terminal."""
+
+    def __post_init__(self) -> None:
+        require_choice("effort", self.effort, EFFORTS)
+        require_count("seed", self.seed, least=0)
+        if self.time_limit is not None:
+            require_number("time_limit", self.time_limit, positive=True)
+        for name in ("epochs", "max_weights", "threads"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        for size in self.layers or ():
+            require_count("A layer's size", size)
