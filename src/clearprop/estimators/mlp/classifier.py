@@ -18,6 +18,8 @@ from clearprop.core.backprop import log_softmax
 from clearprop.core.dataset import Dataset
 from clearprop.estimators.mlp.base import MLP
 from clearprop.estimators.mlp.inputs import Rows, check_inputs
+from clearprop.estimators.plain import plain_labels
+from clearprop.model import Target
 
 
 @dataclass(eq=False, repr=False)
@@ -117,6 +119,11 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
     def _knows_targets(self) -> bool:
         return hasattr(self, "classes_") and hasattr(self, "out_activation_")
+
+    def _target(self) -> Target:
+        if self._multilabel:
+            return Target("multilabel")
+        return Target("classification", labels=plain_labels(self.classes_))
 
     def _output(self) -> str:
         return self.out_activation_

@@ -1,12 +1,13 @@
 """The random choices after the initial weights, drawn in scikit-learn's order."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 
 from clearprop.core.arrays import Array
+from clearprop.estimators.plain import stream_at
 
 
 class Draws:
@@ -26,7 +27,7 @@ class Draws:
         if self._before_split is None:
             rng, self._before_split = self.rng, self.rng.get_state()
         else:
-            rng = _at(self._before_split)
+            rng = stream_at(self._before_split)
         kept, held = train_test_split(
             np.arange(rows), test_size=share, random_state=rng, stratify=strata
         )
@@ -43,7 +44,7 @@ class Draws:
             self._rows, self._shuffles, self._order = rows, 0, np.arange(rows)
             self._before_shuffles = self.rng.get_state()
         elif self._order is None:
-            self._order, replay = np.arange(rows), _at(self._before_shuffles)
+            self._order, replay = np.arange(rows), stream_at(self._before_shuffles)
             for _ in range(self._shuffles):
                 replay.shuffle(self._order)
         orders = np.empty((epochs, rows), np.int32)
@@ -57,8 +58,21 @@ class Draws:
         """The order is left out, to be replayed, so that a pickle does not grow with the data."""
         return self.__dict__ | {"_order": None}
 
+    def to_plain(self) -> dict[str, Any]:
+        return {
+            "stream": self.rng.get_state(),
+            "before_split": self._before_split,
+            "before_shuffles": self._before_shuffles,
+            "rows": self._rows,
+            "shuffles": self._shuffles,
+        }
 
-def _at(state: Any) -> np.random.RandomState:
-    rng = np.random.RandomState(0)
-    rng.set_state(state)
-    return rng
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], random_state: Any) -> Self:
+        draws = cls(random_state)
+        if draws.rng is not random_state:  # A stream that is a parameter was saved as one.
+            draws.rng = stream_at(plain["stream"])
+        draws._before_split = plain["before_split"]
+        draws._before_shuffles = plain["before_shuffles"]
+        draws._rows, draws._shuffles = plain["rows"], plain["shuffles"]
+        return draws

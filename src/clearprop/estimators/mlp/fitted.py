@@ -19,7 +19,10 @@ from clearprop.estimators.mlp.inputs import check_inputs
 from clearprop.estimators.mlp.options import MLPOptions
 from clearprop.estimators.mlp.run import Course
 from clearprop.estimators.mlp.weights import Weights, sizes_of
+from clearprop.estimators.plain import live_parameters, plain_parameters
+from clearprop.model import Model, Target
 from clearprop.network import Network
+from clearprop.storage.file import Saved
 from clearprop.training.settings import Settings
 from clearprop.training.state import State
 
@@ -34,6 +37,8 @@ FITTED = (
 Set on a new estimator, they make it predict the same. The private attributes are rebuilt from
 them, all but the optimiser's memory and the random stream, which start afresh.
 """
+_RECORDS = FITTED[2:]
+"""All but the weights."""
 
 
 class FittedMLP(MLPOptions, ABC):
@@ -72,6 +77,36 @@ class FittedMLP(MLPOptions, ABC):
         if hasattr(mlp, "coefs_"):
             model._live()
         return model
+
+    def to_model(self) -> Model:
+        """This estimator as plain data, sharing its weights."""
+        names = tuple(getattr(self, "feature_names_in_", ()))
+        return Model((self._live().parameters,), self._target(), input_names=names)
+
+    def _to_saved(self) -> Saved:
+        model, course = self.to_model(), self._course
+        carries_on = course and course.draws.random_state == self.random_state
+        estimator = {
+            "parameters": plain_parameters(self),
+            "attributes": {name: vars(self)[name] for name in _RECORDS if name in vars(self)},
+            "course": course.to_plain() if course and carries_on else None,
+        }
+        kind = "MLPClassifier" if is_classifier(self) else "MLPRegressor"
+        return Saved(model, kind, self._live().state, estimator)
+
+    @classmethod
+    def _from_saved(cls, saved: Saved) -> Self:
+        mlp = cls(**live_parameters(saved.estimator["parameters"]))
+        attributes = saved.estimator["attributes"]
+        mlp.__dict__.update({name: attributes[name] for name in _RECORDS if name in attributes})
+        if course := saved.estimator["course"]:
+            mlp._course = Course.from_plain(course, mlp.random_state)
+        mlp._hold(Weights(saved.model.networks[0], saved.state or State(0)))
+        return mlp
+
+    @abstractmethod
+    def _target(self) -> Target:
+        """What the outputs mean."""
 
     @abstractmethod
     def _output(self) -> str:

@@ -13,6 +13,7 @@ from clearprop.core.dataset import Dataset
 from clearprop.estimators.mlp.base import MLP
 from clearprop.estimators.mlp.inputs import Rows, check_inputs
 from clearprop.estimators.mlp.options import POSITIVE
+from clearprop.model import Target
 
 
 @dataclass(eq=False, repr=False)
@@ -56,6 +57,9 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
 
     def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
         return 1 if y.ndim == 1 else int(y.shape[1])
+
+    def _target(self) -> Target:
+        return Target("regression")
 
     def _output(self) -> str:
         return "exp" if self.loss == "poisson" else "identity"

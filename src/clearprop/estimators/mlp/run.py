@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -36,6 +36,19 @@ class Course:
     lowered: tuple[float, float] | None = None
     """A `learning_rate_init`, and what the adaptive schedule has lowered it to."""
     converged: bool = False
+
+    def to_plain(self) -> dict[str, Any]:
+        return {
+            "draws": self.draws.to_plain(),
+            "stale": self.stale,
+            "lowered": self.lowered,
+            "converged": self.converged,
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], random_state: Any) -> Course:
+        draws = Draws.from_plain(plain["draws"], random_state)
+        return cls(draws, plain["stale"], plain["lowered"], plain["converged"])
 
 
 class Run:

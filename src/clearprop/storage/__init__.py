@@ -1,0 +1,1 @@
+"""Models as files: safetensors with versioned JSON metadata, and no pickle."""

@@ -1,0 +1,53 @@
+"""The JSON of a model file. These names are a promise: later releases must still read them."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from clearprop.model import Label, Task
+
+VERSION = 1
+
+
+class NetworkEntry(Struct):
+    """The tensors of network n are `networks.n.weights.l` and `networks.n.biases.l`."""
+
+    sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+    loss: str
+    dtype: str
+    huber_delta: float
+    share: float
+
+
+class TargetEntry(Struct):
+    task: Task
+    names: tuple[str, ...]
+    labels: tuple[Label, ...]
+    centres: tuple[float, ...]
+    scales: tuple[float, ...]
+
+
+class OptimizerEntry(Struct):
+    """The tensors of moment m are `optimizer.m.weights.l` and `optimizer.m.biases.l`."""
+
+    rule: str
+    clock: tuple[float, float, float]
+
+
+class TrainingEntry(Struct):
+    seed: int
+    epochs: int
+    optimizer: OptimizerEntry | None
+
+
+class Header(Struct):
+    kind: str
+    networks: tuple[NetworkEntry, ...]
+    target: TargetEntry
+    input_names: tuple[str, ...]
+    encoder: dict[str, Any] | None
+    """The fields of `Encoder`, which is imported only for a table model. A test pins them."""
+    training: TrainingEntry | None
+    estimator: dict[str, Any]
+    about: dict[str, Any]
