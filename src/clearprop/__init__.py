@@ -10,12 +10,19 @@ from clearprop.training.history import DivergenceError, History
 if TYPE_CHECKING:
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
+    from clearprop.estimators.table.classifier import TableClassifier
+    from clearprop.estimators.table.regressor import TableRegressor
+    from clearprop.saving import load, save
     from clearprop.tables.read import read_table
 
 _LAZY = {
     "MLPClassifier": "clearprop.estimators.mlp.classifier",
     "MLPRegressor": "clearprop.estimators.mlp.regressor",
+    "TableClassifier": "clearprop.estimators.table.classifier",
+    "TableRegressor": "clearprop.estimators.table.regressor",
+    "load": "clearprop.saving",
     "read_table": "clearprop.tables.read",
+    "save": "clearprop.saving",
 }
 """Names whose modules load heavy libraries, and so are imported when first used."""
 
@@ -30,7 +37,11 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Network",
+    "TableClassifier",
+    "TableRegressor",
+    "load",
     "read_table",
+    "save",
     "train_many",
 ]
 

@@ -35,6 +35,12 @@ class Column:
         if self.kind not in get_args(Kind):
             raise ValueError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
 
+    def unread_note(self, count: int, example: str | None) -> str:
+        return (
+            f"column {self.name!r}: {count:,} of its cells, such as {example!r}, could not be read "
+            f"as a {self.kind} and count as missing"
+        )
+
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         return cls(**{**fields, "labels": tuple(fields.get("labels", ()))})

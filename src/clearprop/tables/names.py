@@ -9,6 +9,16 @@ def default_name(index: int) -> str:
     return f"column_{index}"
 
 
+def feature_name(index: int) -> str:
+    """For an array's column, which unlike a file's first is never taken for row numbers."""
+    return f"feature_{index}"
+
+
+def is_unnamed(names: Sequence[str]) -> bool:
+    """Whether these are only the names given to columns that have none."""
+    return all(name in (default_name(at), feature_name(at)) for at, name in enumerate(names))
+
+
 def fold_name(name: str) -> str:
     """The name without its case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())

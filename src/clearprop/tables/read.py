@@ -89,10 +89,7 @@ def _typed(cells: Cells, name: str, notes: list[str]) -> pl.Series:
         column = cells.infer(name, "category")  # so that a model can answer "yes" or "no"
     values, unread, example = cells.convert(column)
     if unread:
-        notes.append(
-            f"column {name!r}: {unread:,} of its cells, such as {example!r}, could not be read "
-            f"as a {column.kind} and count as missing"
-        )
+        notes.append(column.unread_note(unread, example))
     if column.kind == "category":
         return values.replace(spellings(series, column))
     if column.kind == "number":

@@ -1,0 +1,1 @@
+"""`TableClassifier` and `TableRegressor`: a raw table in, an accurate model out."""

@@ -1,0 +1,118 @@
+"""From a table's cells to the columns that a model learns from, or needs."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from clearprop.core.arrays import Array
+from clearprop.model import Model
+from clearprop.tables.cells import Cells
+from clearprop.tables.columns import Column, Kind
+from clearprop.tables.names import is_unnamed
+
+_MANY_STRAYS = 10
+
+
+def training_columns(
+    cells: Cells, without: Collection[str], kinds: Mapping[str | int, Kind]
+) -> tuple[list[Column], list[pl.Series]]:
+    """Each column that is not in `without`, and its values. `kinds` overrides their kinds."""
+    chosen = {cells.series(name).name: kind for name, kind in kinds.items()}
+    names = [name for name in cells.frame.columns if name not in without]
+    columns = [cells.infer(name, chosen.get(name)) for name in names]
+    return columns, [values_of(cells, column) for column in columns]
+
+
+def model_columns(model: Model, cells: Cells) -> list[pl.Series]:
+    """The columns that `model` takes, in its order, each read as it was in training.
+
+    They are found by name, or by position where the table or the model has no names. Cells that
+    cannot be read count as missing, with a warning.
+    """
+    cells = named_for(model, cells)
+    if model.encoder:
+        return [values_of(cells, column) for column in model.encoder.columns]
+    names = model.input_names or cells.frame.columns[: _width(model)]
+    columns = [values_of(cells, cells.infer(name, "number")) for name in names]
+    for values in columns:
+        if values.has_nulls():
+            raise ValueError(
+                f"column {values.name!r} has no number in row {values.is_null().arg_true()[0] + 1}"
+                ", and only a table model takes missing values"
+            )
+    return columns
+
+
+def model_outputs(model: Model, cells: Cells) -> Array:
+    """`Model.outputs` for every row of the table."""
+    columns = model_columns(model, cells)
+    if model.encoder:
+        return model.table_outputs(columns)
+    return model.outputs(np.column_stack([values.to_numpy() for values in columns]))
+
+
+def named_for(model: Model, cells: Cells) -> Cells:
+    """The cells under the model's names, if they can only be matched by position.
+
+    Such a table has the columns of training in their order, with or without the targets.
+    """
+    names, targets, found = model.input_names, model.target.names, cells.frame.columns
+    if model.encoder and not names:
+        names = tuple(column.name for column in model.encoder.columns)
+    if not names:
+        return _with_width(model, cells)
+    unnamed = is_unnamed(names) and not set(found) & set(names)
+    if cells.options.header is not False and not unnamed:
+        return cells
+    inputs = [name for name in names if name not in targets]
+    last = [name for name in targets if name not in names] if targets else found[len(inputs) :]
+    whole = [*names, *last] if targets or len(last) <= _outputs(model) else inputs
+    layouts = {len(whole): whole, len(inputs): inputs}
+    if len(found) not in layouts:
+        lacking = "the model's columns have no names" if unnamed else "the table has no header"
+        raise ValueError(
+            f"{lacking}, so it needs the columns of training in their order: "
+            f"{len(inputs)} without the target, not {len(found)}"
+        )
+    return _renamed(cells, layouts[len(found)])
+
+
+def values_of(cells: Cells, column: Column) -> pl.Series:
+    values, unread, example = cells.convert(column)
+    if unread >= _MANY_STRAYS and not values.count():
+        raise ValueError(f"column {column.name!r} should hold {column.kind}s, not {example!r}")
+    if unread:
+        warnings.warn(column.unread_note(unread, example), stacklevel=2)
+    return values
+
+
+def _width(model: Model) -> int:
+    return model.networks[0].architecture.sizes[0]
+
+
+def _outputs(model: Model) -> int:
+    return model.networks[0].architecture.sizes[-1]
+
+
+def _with_width(model: Model, cells: Cells) -> Cells:
+    """For a network without names: the inputs first, then any targets."""
+    inputs, targets = _width(model), list(cells.targets)
+    names = [name for name in cells.frame.columns if name not in targets]
+    if cells.options.format == "libsvm":  # It leaves out zeros, and so perhaps the last columns.
+        names += [f"x{int(names[-1][1:]) + at + 1}" for at in range(inputs - len(names))]
+    if len(names) - inputs not in ((0,) if targets else (0, 1, _outputs(model))):
+        raise ValueError(f"the model takes {inputs} columns of numbers, not {len(names)}")
+    return replace(cells, frame=pl.DataFrame([cells.series(name) for name in names + targets]))
+
+
+def _renamed(cells: Cells, names: Sequence[str]) -> Cells:
+    renames = dict(zip(cells.frame.columns, names, strict=True))
+    return replace(
+        cells,
+        frame=cells.frame.rename(renames),
+        options=replace(cells.options, header=True),
+        targets=tuple(renames[name] for name in cells.targets),
+    )

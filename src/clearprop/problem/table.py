@@ -1,0 +1,91 @@
+"""The rows to learn from, and the call of the recipe on them."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from clearprop.core.arrays import Array
+from clearprop.model import Model, Target
+from clearprop.recipe.fit import fit_model
+from clearprop.recipe.options import MAX_CLASSES, MAX_TARGETS, MAX_WEIGHTS, FitOptions
+from clearprop.tables.cells import Cells
+from clearprop.tables.columns import Column
+
+
+@dataclass(frozen=True)
+class Table:
+    """The arguments of `fit_model`, and the names of all the columns that the table came with."""
+
+    names: tuple[str, ...]
+    columns: Sequence[Column]
+    values: Sequence[pl.Series]
+    target: Target
+    answers: Array
+    weights: Array | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        """Some rows: a slice, which copies nothing, or their numbers."""
+        return replace(
+            self,
+            values=[values[rows] for values in self.values],
+            answers=self.answers[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def fit(self, options: FitOptions) -> Model:
+        if len(self) < 2:
+            raise ValueError(f"there is too little to learn from: {len(self)} sample rows")
+        if self.target.labels and np.ptp(self.answers) == 0:
+            raise ValueError("the rows to learn from have only one class")
+        outputs = len(self.target.labels) or self.answers.shape[1]
+        sizes = np.array([len(self.columns), *(options.layers or ()), outputs], float)
+        if (weights := sizes[:-1] @ sizes[1:]) > MAX_WEIGHTS:
+            raise ValueError(
+                f"these layers need {weights:,.0f} weights; the limit is {MAX_WEIGHTS:,}"
+            )
+        model = fit_model(
+            self.columns, self.values, self.target, self.answers, options, self.weights, self.groups
+        )
+        return replace(model, input_names=self.names)
+
+    def columns_for(self, model: Model) -> list[pl.Series]:
+        """The values that a model takes, if it was fitted to other rows of this table."""
+        assert model.encoder is not None
+        by_name = {values.name: values for values in self.values}
+        return [by_name[column.name] for column in model.encoder.columns]
+
+
+def check_classes(count: int) -> None:
+    if count < 2:
+        raise ValueError("the target has only one class, so there is nothing to tell apart")
+    if count > MAX_CLASSES:
+        raise ValueError(f"the target has {count:,} classes; the limit is {MAX_CLASSES:,}")
+
+
+def check_targets(count: int) -> None:
+    if count > MAX_TARGETS:
+        raise ValueError(f"there are {count:,} targets; the limit is {MAX_TARGETS:,}")
+
+
+def warn_unanswered(known: Array) -> None:
+    """Report the rows that are left out for want of a target, from the mask of the others."""
+    if not known.any():
+        raise ValueError("no row has a target: all are missing or NaN")
+    if missing := len(known) - int(known.sum()):
+        warnings.warn(f"rows without a target, left out: {missing:,}", stacklevel=2)
+
+
+def group_numbers(cells: Cells, name: str | int) -> Array:
+    """(rows,) integers, the same for the same value. A row without one is a group of its own."""
+    keys = cells.convert(cells.infer(name, "category")).values
+    ranks = keys.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
+    return np.unique(np.where(ranks, ranks, -np.arange(len(keys))), return_inverse=True)[1]
