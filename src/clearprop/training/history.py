@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from clearprop.training.replay import Replay
+
 Stop = Literal["epochs", "until", "patience", "callback", "time_limit", "converged"]
 
 
@@ -25,6 +27,10 @@ class History:
     seconds: float = 0.0
     stalled: bool = False
     """Whether L-BFGS counts as converged only because its line search found no lower loss."""
+    kept_epochs: int = 0
+    """The epochs behind the weights that the run left: fewer than `epochs` if it went back."""
+    replay: Replay | None = None
+    """Snapshots of the weights, if the run was recorded."""
 
     @property
     def epochs(self) -> int:

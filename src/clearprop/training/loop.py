@@ -142,6 +142,8 @@ def _descend(
             monitor.checkpoint()
             tell()
         count = min(together, planned - done, per_slice - done % per_slice)
+        if history.replay:
+            count = min(count, history.replay.due - done)
         sums = trainer.run(data, *next_epochs(count), state.seed, bound, tell)
         state.epochs += len(sums)
         if stop := monitor.record(*(sums.T / divisor).tolist()):

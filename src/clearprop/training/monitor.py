@@ -12,6 +12,7 @@ from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
 from clearprop.cpu.trainer import Evaluator
 from clearprop.training.history import DivergenceError, History, Stop
+from clearprop.training.replay import Replay
 from clearprop.training.settings import Settings
 
 
@@ -30,6 +31,8 @@ class Monitor:
         self._data, self._validation, self._settings, self._step = data, validation, settings, step
         self._safe, self._safe_loss = self._buffer.copy(), math.inf
         self._best = self._safe
+        if settings.record:
+            self.history.replay = Replay(parameters)
         if validation is not None:
             self._validate = Evaluator(parameters, step, validation, settings.threads)
 
@@ -51,6 +54,8 @@ class Monitor:
             raise self._diverged(history.epochs + len(losses))
         history.loss += losses
         history.penalty += penalties
+        if history.replay and history.epochs >= history.replay.due:
+            history.replay.take(history.epochs, self._buffer)
         history.seconds = time.monotonic() - self._started
         impatient = self._validation is not None and self._out_of_patience(self._validation)
         asked = self._callback is not None and self._callback(history)
@@ -92,11 +97,14 @@ class Monitor:
         history = self.history
         if not self._weights_are_finite():
             raise self._diverged(history.epochs)
+        history.kept_epochs = history.epochs
         if stop != "until":
             if self._settings.patience is not None and history.best_epoch is not None:
-                self._buffer[:] = self._best
+                self._buffer[:], history.kept_epochs = self._best, history.best_epoch + 1
             if self._meets_bound():
                 stop = "until"
+        if history.replay:
+            history.replay.end(history.kept_epochs, self._buffer)
         history.stopped, history.seconds = stop, time.monotonic() - self._started
         return history
 

@@ -35,6 +35,7 @@ class Settings:
     rate_factors: Mapping[str, float] | None = None
     decay_factors: Mapping[str, float] | None = None
     callback: Callable[[History], object] | None = None
+    record: bool = False
     progress: bool | None = None
     threads: int | None = None
     loss_ceiling: float = math.inf
