@@ -18,6 +18,8 @@ from clearprop.core.optimizers import Optimizer
 from clearprop.core.parameters import Parameters
 from clearprop.cpu.predictor import Predictor
 from clearprop.cpu.scan import scan_finite
+from clearprop.explain.methods import Explainable
+from clearprop.explain.trace import Trace
 from clearprop.model import Model, Target
 from clearprop.training import loop
 from clearprop.training.history import History
@@ -28,7 +30,7 @@ from clearprop.training.state import State
 Validation = float | tuple[Any, ...] | ArrayLike | None
 
 
-class Network:
+class Network(Explainable):
     """A fully connected network. `Network(12, 3, 2)` has 12 inputs, 3 hidden neurons, 2 outputs.
 
     Args:
@@ -139,6 +141,7 @@ class Network:
         rate_factors: Mapping[str, float] | None = None,
         decay_factors: Mapping[str, float] | None = None,
         callback: Callable[[History], object] | None = None,
+        record: bool = False,
         progress: bool | None = None,
         threads: int | None = None,
     ) -> History:
@@ -171,6 +174,7 @@ class Network:
                 one layer's, such as "weights[0]".
             decay_factors: The same for `l2` and AdamW's decay. The biases' default is 0.
             callback: Called with the history after each epoch. A true result stops training.
+            record: Keep up to 64 snapshots of the weights, which `explain` replays.
             progress: Show a bar. By default only on long runs at a terminal.
             threads: The most threads to use. The result does not depend on it.
 
@@ -221,6 +225,11 @@ class Network:
             rest = data.rows[~np.isin(data.rows, held_out.rows, kind="table")]
             data = data.subset(rest, "What validation leaves")
         return partial(loop.train, self.parameters, self.state, data, settings, held_out, None)
+
+    def stepped(self, trace: Trace, rate: float) -> Network:
+        """A new network, one step of gradient descent along `trace`. This one is unchanged."""
+        state = State(self.state.seed, self.state.epochs)
+        return self.around(trace.stepped(self.parameters, rate), state)
 
     def to_model(self) -> Model:
         """This network as plain data, sharing its weights. Its predictions are its raw outputs."""

@@ -1,0 +1,1 @@
+"""The glass box: traces, their arithmetic, a gradient checker, a diagnosis, and pages."""

@@ -1,0 +1,32 @@
+"""A run's losses by epoch, wherever they were kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearprop.core.arrays import Array
+from clearprop.model import Model
+from clearprop.training.history import History
+
+
+@dataclass(frozen=True)
+class Curve:
+    loss: Array
+    validation_loss: Array
+    """Empty if no rows were held out."""
+    kept_epochs: int
+    """The epochs behind the weights that the run left."""
+
+    @classmethod
+    def of(cls, model: Model, member: int, history: History | None = None) -> Curve | None:
+        """From `history`, or else from what the model remembers."""
+        if history is not None:
+            kept = history.kept_epochs or history.epochs
+            return cls(np.array(history.loss), np.array(history.validation_loss), kept)
+        runs = model.about.get("histories", ())
+        if member >= len(runs) or not (run := runs[member])["loss"]:
+            return None
+        kept = len(run["loss"]) if run.get("best_epoch") is None else run["best_epoch"] + 1
+        return cls(np.array(run["loss"]), np.array(run.get("validation_loss") or ()), kept)

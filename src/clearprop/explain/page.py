@@ -1,0 +1,57 @@
+"""A self-contained HTML page, and the templates in pages/ that it is made from."""
+
+from __future__ import annotations
+
+import html
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from clearprop.explain.text import number
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    """It needs no network. A notebook shows it inline."""
+
+    html: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with open(path, "wb") as file:
+            file.write(self.html.encode())
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles and the notebook's stay apart."""
+        return (
+            '<iframe title="A network, step by step" sandbox="allow-scripts" '
+            f'style="width: 100%; height: 820px; border: 0" srcdoc="{html.escape(self.html)}">'
+            "</iframe>"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Page of {len(self.html):,} characters: save(path) writes it>"
+
+
+def render(template: str, **values: Any) -> str:
+    """Every value is escaped, so users' text stays text."""
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("clearprop.explain", "pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = number
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # Keys stay in order.
+    return environment
