@@ -1,12 +1,28 @@
-"""The `clearprop` command. Each module parses, calls the library, and prints."""
+"""The `clearprop` command. Each module parses, calls the library, and prints.
+
+A command imports heavy libraries only when it runs, and leaves its errors to `errors.run`.
+"""
+
+import io
+import sys
+from collections.abc import Sequence
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     import typer
 
     from clearprop.cli.demo import demo
+    from clearprop.cli.errors import run
+    from clearprop.cli.evaluate import evaluate
+    from clearprop.cli.fit import fit
+    from clearprop.cli.predict import predict
 
-    app = typer.Typer(add_completion=False, no_args_is_help=True)
-    app.callback()(lambda: None)
+    app = typer.Typer(add_completion=False, help="Train fully connected networks on tables.")
+    app.command()(fit)
+    app.command()(predict)
+    app.command()(evaluate)
     app.command()(demo)
-    app()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if code := run(app, sys.argv[1:] if arguments is None else arguments):
+        sys.exit(code)

@@ -17,7 +17,7 @@ _MANY_STRAYS = 10
 
 
 def training_columns(
-    cells: Cells, without: Collection[str], kinds: Mapping[str | int, Kind]
+    cells: Cells, without: Collection[str | None], kinds: Mapping[str | int, Kind]
 ) -> tuple[list[Column], list[pl.Series]]:
     """Each column that is not in `without`, and its values. `kinds` overrides their kinds."""
     chosen = {cells.series(name).name: kind for name, kind in kinds.items()}

@@ -28,6 +28,7 @@ class ReadOptions:
     decimal: Mark | None = None
     day_first: bool | None = None
     sheet: str | None = None
+    expected: tuple[str, ...] = ()  # a model's column names, by which a header is known
 
     def __post_init__(self) -> None:
         for name, choices in ("format", get_args(Format)), ("decimal", get_args(Mark)):

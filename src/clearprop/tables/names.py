@@ -55,7 +55,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise ValueError(f"column {wanted!r} could be any of {_listed(matches)}")
+        raise ValueError(f"column {wanted!r} could be any of {listed(matches)}")
     if key.isdecimal() and default_name(int(key)) in names:
         return default_name(int(key))
 
@@ -63,10 +63,10 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
 
     by_key = {fold_name(name): name for name in names}
     if nearest := difflib.get_close_matches(key, by_key):
-        raise ValueError(f"no column {wanted!r}; nearest: {_listed([by_key[k] for k in nearest])}")
-    raise ValueError(f"no column {wanted!r} among {_listed(names)}")
+        raise ValueError(f"no column {wanted!r}; nearest: {listed([by_key[k] for k in nearest])}")
+    raise ValueError(f"no column {wanted!r} among {listed(names)}")
 
 
-def _listed(names: Sequence[str], most: int = 12) -> str:
+def listed(names: Sequence[object], most: int = 12) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest

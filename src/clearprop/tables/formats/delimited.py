@@ -17,6 +17,7 @@ from clearprop.tables.cells import Cells, ReadOptions
 from clearprop.tables.formats.blocks import compact
 from clearprop.tables.formats.grid import Grid
 from clearprop.tables.formats.layout import VALUE, Row, usual_width
+from clearprop.tables.names import fold_name
 from clearprop.tables.source import peek
 
 _SEPARATORS = "\t;|, "  # a tie goes to the one least likely to occur by chance
@@ -25,6 +26,7 @@ _BLOCK_CHARACTERS = 8 << 20
 _BLOCK_CHARACTERS_A_COLUMN = 4 << 10  # a block costs time for each column, however short it is
 _WRAPPED = re.compile(r'"(?:[^"]|"")*+"')
 _TWO_NUMBERS = re.compile(r"\d +\d\d?(?![\d:])")  # neither thousands nor a date and its time
+_PAIR = re.compile("-?[0-9]+,[0-9]+")
 _UNSPLIT = re.compile(r"[,;\t|]|\d +\d")
 
 
@@ -50,9 +52,9 @@ def read(text: IO[str], options: ReadOptions) -> Cells:
     if declared := re.fullmatch('"?sep=(.)"?', lines[0]):  # Excel's hint
         separator, lines, done = separator or declared[1], lines[1:], 1
     try:
-        dialect = _find_dialect(lines, separator)
+        dialect = _find_dialect(lines, separator or _separator_of_pairs(lines, options))
         head = list(dialect.rows(line + "\n" for line in lines))
-        grid = Grid([row for _, row in head], options.header)
+        grid = Grid([row for _, row in head], options)
         done += head[grid.first_row - 1][0] if grid.first_row else 0
         for _ in range(done):
             text.readline()
@@ -64,6 +66,22 @@ def read(text: IO[str], options: ReadOptions) -> Cells:
     except csv.Error as error:
         raise ValueError(f"a quote is never closed, or a cell is too long: {error}") from error
     return grid.cells(replace(options, separator=dialect.separator))
+
+
+def _separator_of_pairs(lines: list[str], options: ReadOptions) -> str | None:
+    """`12,5` under a lone cell: a number under its name, or two numbers under a title."""
+    first, *rest = [line.strip() for line in lines if line.strip()] or [""]
+    if "," in first or not rest or not all(map(_PAIR.fullmatch, rest)):
+        return None
+    if options.header is False:
+        return ","
+    named = options.header or fold_name(first) in map(fold_name, options.expected)
+    if named or options.decimal or any(re.search(",0[0-9]", line) for line in rest):
+        return None
+    raise ValueError(
+        f"{rest[0]!r} under {first[:60]!r} may be one number or two; "
+        "set the option decimal to ',' for one, or the option separator to ',' for two"
+    )
 
 
 def _find_dialect(lines: list[str], separator: str | None) -> _Dialect:

@@ -20,16 +20,19 @@ _TOTALS = ("total", "totals", "total:", "grand total", "sum")
 class Grid:
     """Collects the rows from `first_row` on, given the `head` of a sheet or a text file."""
 
-    def __init__(self, head: list[Row], has_header: bool | None) -> None:
+    def __init__(self, head: list[Row], options: ReadOptions) -> None:
         check_width(max(map(len, head), default=0))
-        self._header, width, skipped, self.first_row = find_layout(head, has_header)
+        self._header, width, skipped, self.first_row = find_layout(
+            head, options.header, options.expected
+        )
         self.names = unique_names(self._header or [""] * width)
         self.blocks: list[pl.DataFrame] = []
         self._folded_header = [cell.lower() for cell in self._header or ()]
         self._events: dict[str, tuple[int, str]] = {}  # what happened: how often, and first where
         for row in skipped:
             self._note("lines above the table skipped", _quote(row))
-        if self._header and has_header is None and any(map(VALUE.fullmatch, self._header)):
+        guessed = options.header is None and not options.expected
+        if self._header and guessed and any(map(VALUE.fullmatch, self._header)):
             self._note("rows with numbers taken as the header", _quote(self._header))
 
     def is_plain(self, block: pl.DataFrame) -> bool:

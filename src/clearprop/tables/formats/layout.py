@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from clearprop.tables.names import fold_name, is_unnamed
 from clearprop.tables.words import DOUBTFUL, MISSING
 
 Row = list[str]
@@ -30,8 +31,8 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width] * width, width), default=1)
 
 
-def find_layout(head: list[Row], has_header: bool | None) -> Layout:
-    """Lay out a table from its first rows."""
+def find_layout(head: list[Row], has_header: bool | None, expected: Sequence[str]) -> Layout:
+    """Lay out a table from its first rows. `expected` are the names it may have."""
     places = [i for i, row in enumerate(head) if any(map(str.strip, row))]
     rows = [[cell.strip() for cell in head[i]] for i in places]
     if not rows:
@@ -42,7 +43,7 @@ def find_layout(head: list[Row], has_header: bool | None) -> Layout:
 
     first, below = rows[start], rows[start + 1 : start + _VOTING_ROWS]
     if has_header is None:
-        has_header = _is_header(_aligned(first, width, below), below)
+        has_header = _is_header(_aligned(first, width, below), below, expected)
     if not has_header:
         # With no header to mark the start, a thin row of the right length may be data.
         start = next((i for i in range(start) if _may_be_data(rows[i], width)), start)
@@ -106,8 +107,13 @@ def _over_values(row: Row, below: list[Row]) -> tuple[list[str], list[str]]:
     return values, words
 
 
-def _is_header(row: Row, below: list[Row]) -> bool:
+def _is_header(row: Row, below: list[Row], expected: Sequence[str]) -> bool:
+    names = set(map(fold_name, expected))
+    if names and 2 * len(names & set(map(fold_name, row))) > min(len(names), len(row)):
+        return True
     values, words = _over_values(row, below)
+    if names and is_unnamed(expected) and (values or not words or not below):
+        return False  # As in training: only words over numbers would show otherwise.
     if not below:
         return not values
     if values and all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", value) for value in values):

@@ -43,7 +43,7 @@ def read(file: IO[bytes], options: ReadOptions) -> Cells:
 
     sheet = tables[0]
     head = [list(map(_text, row)) for row in islice(sheet.iter_rows(), _HEAD_ROWS)]
-    grid = Grid(head, options.header)
+    grid = Grid(head, options)
     rows = enumerate(([_text(value) for value in row] for row in sheet.iter_rows()), 1)
     data = islice(rows, grid.first_row, None)
     while block := list(islice(data, _BLOCK_ROWS)):

@@ -1,0 +1,53 @@
+"""The one place where a failure of any command becomes a line and an exit code."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from clearprop.cli.terminal import as_flags, say
+
+FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
+"""A misuse of the command gives 2. The last two are what a shell reports for the signals."""
+
+
+def run(app: typer.Typer, arguments: Sequence[str]) -> int:
+    """Run a command, with its warnings as notes, and return its exit code."""
+    command = typer.main.get_command(app)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"note: {as_flags(str(message))}")
+            with command.make_context("clearprop", list(arguments) or ["--help"]) as context:
+                command.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as done:
+        return done.exit_code
+    except (KeyboardInterrupt, typer.Abort):
+        say("interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return BROKEN_PIPE
+    except Exception as error:
+        if os.environ.get("CLEARPROP_DEBUG"):
+            raise
+        say(f"error: {' '.join(_describe(error).splitlines())}")
+        return error.exit_code if isinstance(error, typer.TyperException) else FAILED
+    return 0
+
+
+def _describe(error: Exception) -> str:
+    match error:
+        case typer.TyperException():
+            return error.format_message()
+        case OSError(filename=None) | ImportError() | ArithmeticError():
+            return str(error)
+        case OSError():
+            return f"{error.filename}: {error.strerror}"
+        case ValueError():
+            return as_flags(str(error))
+        case MemoryError():
+            return "there is not enough memory"
+    return f"unexpected {type(error).__name__}: {error} (CLEARPROP_DEBUG=1 shows where)"

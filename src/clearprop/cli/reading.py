@@ -1,0 +1,105 @@
+"""The table and the model that a command reads, and the options that say how."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from clearprop.cli.terminal import counted
+
+if TYPE_CHECKING:
+    from clearprop.model import Model
+    from clearprop.tables.cells import Cells
+
+TableFile = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+Reading = dict[str, Any]
+"""The fields of `ReadOptions`."""
+
+_OPTIONS: dict[str, tuple[type, str, str]] = {
+    "format": (str, "--format", "csv, xlsx, parquet, jsonl, arff, libsvm or fann."),
+    "encoding": (str, "--encoding", "The text encoding, such as cp1252."),
+    "separator": (str, "--separator", "The character between cells, or tab."),
+    "header": (bool, "--header/--no-header", "Whether the first row holds names."),
+    "decimal": (str, "--decimal", "The decimal mark: a point or a comma."),
+    "day_first": (bool, "--day-first/--month-first", "What 01/02/2024 means."),
+    "sheet": (str, "--sheet", "The workbook's sheet."),
+}
+_PANEL = "Reading (worked out from the file, unless given)"
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each way to read a file. It gets them as `reading`."""
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        reading = {name: given.pop(name) for name in _OPTIONS}
+        command(**given, reading=reading)
+
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [parameter for name, parameter in own.items() if name != "reading"]
+    for name, (kind, flag, text) in _OPTIONS.items():
+        option = typer.Option(None, flag, help=text, rich_help_panel=_PANEL)
+        parameters.append(
+            inspect.Parameter(name, own["reading"].kind, default=option, annotation=kind | None)
+        )
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathered
+
+
+def read_model(path: Path) -> Model:
+    from clearprop.storage.file import read
+
+    return read(path).model
+
+
+def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
+    """The cells of a file, to fit to or for `model`. What was skipped is told in notes."""
+    from clearprop.tables.cells import ReadOptions
+    from clearprop.tables.read import read_cells
+
+    if reading["separator"] in ("tab", "\\t"):
+        reading = reading | {"separator": "\t"}
+    options = ReadOptions(**reading, expected=model.input_names if model else ())
+    cells = read_cells(sys.stdin.buffer if file == "-" else file, options)
+    for note in cells.notes:
+        warnings.warn(note, stacklevel=1)
+    return cells
+
+
+def describe_input(cells: Cells) -> str:
+    found, (rows, columns) = cells.options, cells.frame.shape
+    facts = [
+        found.format,
+        found.encoding and f"encoding {found.encoding}",
+        found.separator and f"separator {found.separator!r}",
+        found.sheet and f"sheet {found.sheet!r}",
+        "no header, so columns go by position" if found.header is False else None,
+    ]
+    how = ", ".join(filter(None, facts))
+    return f"Read {counted(rows, 'row')} of {counted(columns, 'column')} ({how})."
+
+
+def find_columns(cells: Cells, typed: Iterable[str]) -> list[str]:
+    """The exact names of the columns that options name, singly or in lists parted by commas.
+
+    Where the file does not name its columns, a number is a position, from 0.
+    """
+    names: list[str] = []
+    for text in typed:
+        try:
+            by_position = text.isdecimal() and cells.options.format in ("libsvm", "fann")
+            names.append(cells.series(int(text) if by_position else text).name)
+        except ValueError:
+            if "," not in text:
+                raise
+            names += find_columns(cells, text.split(","))
+    return list(dict.fromkeys(names))

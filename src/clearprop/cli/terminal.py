@@ -1,0 +1,74 @@
+"""Printing. Names and labels come from files, so they are never markup or control codes."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_FLAGS = {
+    "set the option header to false": "use --no-header",
+    "set the option header": "use --header",
+    "set the option day_first": "use --day-first or --month-first",
+}
+_SCORE_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def as_flags(message: str) -> str:
+    """A library message, with its options named as the command line has them."""
+    for phrase, flags in _FLAGS.items():
+        message = message.replace(phrase, flags)
+    return re.sub(r"the option (\w+)", lambda found: f"--{found[1].replace('_', '-')}", message)
+
+
+def say(line: str) -> None:
+    """On standard error, which keeps standard output for results."""
+    print(printable(line), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich.cells import cell_len  # Some characters are two cells wide.
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
+        print("  " + "  ".join(cells).rstrip())
+
+
+def print_scores(
+    scores: Mapping[str, float | None], baseline: Mapping[str, float | None], task: str
+) -> None:
+    def shown(name: str, value: float | None) -> str:
+        if value is None:
+            return "-"
+        if name in ("rmse", "mae"):
+            return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+        return f"{value:.1%}" if name == "accuracy" else f"{value:z.3f}"
+
+    trivial = "the mean" if task == "regression" else "the commonest answer"
+    print_grid(
+        ["", "model", f"baseline ({trivial})"],
+        [
+            [_SCORE_NAMES.get(name, name), shown(name, value), shown(name, baseline[name])]
+            for name, value in scores.items()
+        ],
+    )

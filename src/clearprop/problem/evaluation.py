@@ -1,0 +1,66 @@
+"""Scores any model on a table that holds both its inputs and the answers."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from clearprop.model import Model, Target, Task
+from clearprop.problem.answers import UNKNOWN, read_answers
+from clearprop.problem.inputs import model_outputs, named_for
+from clearprop.problem.scores import Scores, baseline_scores, scores
+from clearprop.tables.cells import Cells
+from clearprop.tables.names import fold_name
+
+
+class Evaluation(NamedTuple):
+    task: Task
+    rows: int
+    scores: Scores
+    baseline: Scores
+    """Of the best constant answer for these very rows."""
+
+
+def evaluation(model: Model, cells: Cells, targets: Sequence[str] = ()) -> Evaluation:
+    """The answers are in `targets`, or the model's target columns, or those it has no use for."""
+    if not targets:
+        cells = named_for(model, cells)
+        targets = model.target.names or cells.targets or _spare(model, cells)
+    targets = [cells.series(name).name for name in targets]
+    inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
+    outputs = model_outputs(model, inputs)
+    target = _target(model, tuple(targets), outputs.shape[1])
+    if outputs.shape[1] < len(target.labels):
+        outputs = np.hstack([1 - outputs, outputs])
+    known, answers = read_answers(cells, target)
+    if target.labels and (unknown := int((answers == UNKNOWN).sum())):
+        if unknown == len(answers):
+            raise ValueError(f"column {targets[0]!r} holds none of the model's labels")
+        message = f"rows with a label that the model never met, counted as wrong: {unknown:,}"
+        warnings.warn(message, stacklevel=2)
+    found = scores(target, outputs[known], answers)
+    return Evaluation(target.task, len(answers), found, baseline_scores(target, answers, answers))
+
+
+def _spare(model: Model, cells: Cells) -> list[str]:
+    if inputs := set(map(fold_name, model.input_names)):
+        return [name for name in cells.frame.columns if fold_name(name) not in inputs]
+    return cells.frame.columns[model.networks[0].architecture.sizes[0] :]
+
+
+def _target(model: Model, names: tuple[str, ...], outputs: int) -> Target:
+    """A `Network` knows no labels, but it too learns class numbers from one column."""
+    target, architecture = replace(model.target, names=names), model.networks[0].architecture
+    numbered = architecture.output == "softmax" or architecture.loss == "cross_entropy"
+    if target.task == "regression" and not model.encoder:
+        numbered |= architecture.output == "sigmoid" and outputs > 1
+        if numbered and (len(names) == 1 or architecture.output == "softmax"):
+            target = Target("classification", names, tuple(range(max(outputs, 2))))
+    if len(names) != outputs and not (target.labels and len(names) == 1):
+        raise ValueError(
+            f"cannot tell which columns hold the answers: the model has {outputs} outputs, and "
+            f"the table {len(names)} columns for them; set the option target"
+        )
+    return target
