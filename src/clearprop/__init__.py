@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from clearprop.estimators.mlp.regressor import MLPRegressor
     from clearprop.estimators.table.classifier import TableClassifier
     from clearprop.estimators.table.regressor import TableRegressor
+    from clearprop.export.onnx import to_onnx
+    from clearprop.export.sql.prediction import to_sql
     from clearprop.saving import load, save
     from clearprop.tables.read import read_table
 
@@ -23,6 +25,8 @@ _LAZY = {
     "load": "clearprop.saving",
     "read_table": "clearprop.tables.read",
     "save": "clearprop.saving",
+    "to_onnx": "clearprop.export.onnx",
+    "to_sql": "clearprop.export.sql.prediction",
 }
 """Names whose modules load heavy libraries, and so are imported when first used."""
 
@@ -42,6 +46,8 @@ __all__ = [
     "load",
     "read_table",
     "save",
+    "to_onnx",
+    "to_sql",
     "train_many",
 ]
 

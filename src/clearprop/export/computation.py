@@ -1,0 +1,156 @@
+"""A model's prediction, step by step, in the few operations that every export target has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from clearprop.core.activations import ACTIVATIONS
+from clearprop.core.arrays import Array
+from clearprop.core.expression import Expr, exp, log, maximum, minimum, variable, where
+from clearprop.core.parameters import Parameters
+from clearprop.export.spellings import BOOLEANS
+from clearprop.model import Model
+
+from clearprop.tables.columns import Column
+from clearprop.tables.encoder import FARTHEST, FORMULAS, Encoder, Signal
+
+Block = TypeVar("Block")
+"""A target's (rows, width) numbers. A width of 1 broadcasts."""
+
+x, y, missing = map(variable, ["x", "y", "missing"])
+
+
+class Numbers(Protocol[Block]):
+    def apply(self, formula: Expr, **values: Block | Sequence[float]) -> Block:
+        """`formula` element by element. A sequence holds a constant for each of the width."""
+
+    def total(self, block: Block) -> Block:
+        """(rows, 1): each row's sum."""
+
+    def largest(self, block: Block) -> Block:
+        """(rows, 1): each row's maximum."""
+
+
+class Backend(Numbers[Block], Protocol):
+    def matrix(self) -> Block:
+        """The inputs of a model that has no encoder."""
+
+    def read(self, column: Column) -> Block:
+        """(rows, 1): a column's numbers, or its dates as seconds since 1970, maybe missing."""
+
+    def look_up(self, column: Column, values: Mapping[str, float], otherwise: float) -> Block:
+        """(rows, 1): the value of each cell's key, maybe missing, as a NaN `otherwise` is."""
+
+    def missing(self, numbers: Block) -> Block:
+        """1 where a number is missing, and 0 elsewhere."""
+
+    def join(self, blocks: Sequence[Block]) -> Block:
+        """The blocks side by side."""
+
+    def dense(self, inputs: Block, weights: Array, biases: Array) -> Block:
+        """inputs · weightsᵀ + biases."""
+
+
+def outputs(model: Model, backend: Backend[Block]) -> Block:
+    """What `Model.outputs` gives, from the raw columns."""
+    encoder, target = model.encoder, model.target
+    inputs = backend.join(list(_features(encoder, backend))) if encoder else backend.matrix()
+    mean, *others = (_forward(network, inputs, backend) for network in model.networks)
+    if others:
+        mean = backend.apply(model.shares[0] * x, x=mean)
+    for share, other in zip(model.shares[1:], others, strict=True):
+        mean = backend.apply(x + share * y, x=mean, y=other)
+    if target.task == "classification" and output_count(model) > _last_layer(model):
+        return backend.join([backend.apply(1 - x, x=mean), mean])
+    if target.scales:
+        unscaled = x * variable("scale") + variable("centre")
+        return backend.apply(unscaled, x=mean, scale=target.scales, centre=target.centres)
+    return mean
+
+
+def output_count(model: Model) -> int:
+    classifies = model.target.task == "classification"
+    return len(model.target.labels) if classifies else _last_layer(model)
+
+
+def labels(model: Model) -> Array:
+    """In one type, as a column must be: numbers among text become text."""
+    array = np.array(model.target.labels)
+    return array.astype(object) if array.dtype.kind == "U" else array
+
+
+def _last_layer(model: Model) -> int:
+    return model.networks[0].architecture.sizes[-1]
+
+
+def activate(name: str, z: Block, backend: Numbers[Block]) -> tuple[Block, Block]:
+    """The z that formulas take, which for softmax is shifted by log Σ e^z, and a."""
+    if name == "softmax":
+        z = backend.apply(x - y, x=z, y=backend.largest(z))
+        z = backend.apply(x - log(y), x=z, y=backend.total(backend.apply(exp(x), x=z)))
+    return z, backend.apply(ACTIVATIONS[name].value, z=z)
+
+
+def _forward(network: Parameters, a: Block, backend: Backend[Block]) -> Block:
+    layers = zip(network.weights, network.biases, network.architecture.activations, strict=True)
+    for weights, biases, name in layers:
+        _, a = activate(name, backend.dense(a, weights, biases), backend)
+    return a
+
+
+def _features(encoder: Encoder, backend: Backend[Block]) -> Iterator[Block]:
+    for signal in encoder.signals:
+        numbers = _numbers(signal, encoder.columns[signal.column], backend)
+        absent = backend.missing(numbers)
+        centred = backend.apply(_centred(signal), x=numbers, missing=absent)
+        for group in signal.features:
+            yield backend.apply(
+                FORMULAS[group.formula],
+                x=centred,
+                missing=absent,
+                start=group.starts,
+                slope=group.slopes,
+            )
+
+
+def _centred(signal: Signal) -> Expr:
+    centred = x - signal.centre if signal.centre else x
+    centred = centred if signal.scale == 1 else centred / signal.scale
+    return where(missing > 0, 0, minimum(maximum(centred, -FARTHEST), FARTHEST))
+
+
+def _numbers(signal: Signal, column: Column, backend: Backend[Block]) -> Block:
+    if signal.part == "lookup":
+        values = dict(zip(signal.keys, signal.values, strict=True))
+        return backend.look_up(column, values, signal.otherwise)
+    if column.kind == "boolean":
+        return backend.look_up(column, BOOLEANS, np.nan)
+    numbers = backend.read(column)
+    return numbers if signal.part == "value" else backend.apply(_DATE_PARTS[signal.part], x=numbers)
+
+
+def _quotient(number: Expr, divisor: int) -> Expr:
+    return Expr("floor", (number / divisor,))
+
+
+def _remainder(number: Expr, divisor: int) -> Expr:
+    return number - divisor * _quotient(number, divisor)
+
+
+def _month(days: Expr) -> Expr:
+    """Counted from 1 March of the year 0, leap days come last in each cycle of the calendar."""
+    quarter_days = 4 * (days + 719_468) + 3
+    in_century = _quotient(_remainder(quarter_days, 146_097), 4)
+    in_year = _quotient(_remainder(4 * in_century + 3, 1461), 4)
+    return _remainder(_quotient(5 * in_year + 2, 153) + 2, 12) + 1
+
+
+# Plain arithmetic on seconds: ONNX has no calendar, and a database's depends on its time zone.
+_DATE_PARTS = {
+    "hour": _remainder(_quotient(x, 3600), 24),
+    "weekday": _remainder(_quotient(x, 86_400) + 3, 7) + 1,
+    "month": _month(_quotient(x, 86_400)),
+}

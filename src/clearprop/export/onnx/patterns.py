@@ -1,0 +1,31 @@
+"""Category keys as RE2 patterns. ONNX cannot trim text or fold its case, but it can match it."""
+
+from collections.abc import Iterable
+
+from clearprop.export.spellings import DOTTED_I, NUMBER_KEY, PADDING, variants
+
+
+def any_of(keys: Iterable[str], digits: int) -> str:
+    """Matches exactly the cells that `tables.words` folds to one of the plain `keys`."""
+    padding = f"[{''.join(map(_escaped, PADDING))}]*"
+    return f"{padding}(?:{'|'.join(_pattern(key, digits) for key in keys)}){padding}"
+
+
+def _pattern(key: str, digits: int) -> str:
+    if not (number := NUMBER_KEY.fullmatch(key)):
+        pieces = key.split(DOTTED_I.lower())
+        return f"(?:{_word(DOTTED_I.lower())}|{DOTTED_I})".join(map(_word, pieces))
+    sign, whole, fraction = number.groups("")
+    if len(whole) == digits and not sign and not fraction:
+        bare = whole.lstrip("0") or "0"
+        whole = f"0{{0,{digits - len(bare)}}}{bare}"
+    with_comma = {0: "|,00?|", 1: f"|,{fraction}0?", 2: f"|,{fraction}"}.get(len(fraction), "")
+    return f"{sign or '[+]?'}{whole}(?:[.]{fraction}0*{with_comma})"
+
+
+def _word(key: str) -> str:
+    return "".join(f"[{c}{variants(c)}]" if variants(c) else _escaped(c) for c in key)
+
+
+def _escaped(character: str) -> str:
+    return character if character.isalnum() else f"\\x{{{ord(character):x}}}"

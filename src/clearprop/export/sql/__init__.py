@@ -1,0 +1,1 @@
+"""Formulas as SQL, for PostgreSQL, DuckDB and SQLite."""

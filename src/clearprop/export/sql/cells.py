@@ -1,0 +1,139 @@
+"""A table's cells as numbers, read in SQL as `tables.columns.convert_column` reads them."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Collection, Mapping
+
+from clearprop.export.spellings import (
+    BOOLEANS,
+    DOTTED_I,
+    NUMBER_KEY,
+    PADDING,
+    missing_words,
+    plain_keys,
+    variants,
+)
+from clearprop.export.sql.bounds import Bounds
+from clearprop.export.sql.dialects import POSTGRES, Dialect
+from clearprop.export.sql.terms import Term, sql
+from clearprop.tables.columns import Column
+
+_DIGITS = "'0123456789'"
+_MOST_CASES = 100
+"""Longer lookups are searched by the database, as a CASE tries its branches one by one."""
+_SECONDS = Bounds(-1e13, 1e13, 1e-7)
+
+
+class Cells:
+    """One column, whose `value` is a number, or a key to look up among `keys`."""
+
+    def __init__(self, cell: Term, column: Column, keys: Collection[str], dialect: Dialect) -> None:
+        self._cell, self._column, self._dialect = cell, column, dialect
+        self.readable: Term | None = None
+        """False where text has digits, but in a spelling that only Python reads."""
+        if column.kind == "number":
+            self.value = self._number()
+        elif column.kind == "date":
+            self.value = self._date()
+        else:
+            self.value = self._key(plain_keys(dict.fromkeys(keys or BOOLEANS, 0)))
+
+    def look_up(self, values: Mapping[str, float], otherwise: float) -> Term:
+        dialect, values = self._dialect, plain_keys(values)
+        pairs = [(dialect.literal(key), dialect.constant(value)) for key, value in values.items()]
+        if len(pairs) <= _MOST_CASES:
+            found = sql(
+                "CASE {0}{1} END", self.value, "".join(f" WHEN {k} THEN {v}" for k, v in pairs)
+            )
+        elif dialect is POSTGRES:
+            table = dialect.literal(json.dumps(values, ensure_ascii=False))
+            found = sql("CAST(CAST({1} AS jsonb) ->> {0} AS float8)", self.value, table)
+        else:
+            table = ", ".join(f"({key}, {value})" for key, value in pairs)
+            template = "(WITH known (k, v) AS (VALUES {1}) SELECT v FROM known WHERE k = {0})"
+            found = sql(template, self.value, table)
+        numbers = list(values.values())
+        if not math.isnan(otherwise):
+            numbers.append(otherwise)
+            template = "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, {2}) END"
+            found = sql(template, self.value, found, dialect.constant(otherwise))
+        found.bounds = Bounds(min(numbers), max(numbers), min(map(abs, filter(None, numbers))))
+        return found
+
+    def _number(self) -> Term:
+        dialect, column = self._dialect, self._column
+        is_text = sql(dialect.is_text, self._cell)
+        text = sql(
+            "CASE WHEN {0} THEN {1} END", is_text, self._folded(sql(dialect.text, self._cell))
+        )
+        plain = text
+        if column.unit:
+            plain = sql("trim({0})", self._replaced(plain, {column.unit: ""}))
+        if column.decimal == ",":  # Points would group thousands, so they must not pass as marks.
+            plain = self._replaced(plain, {".": " ", ",": "."})
+        parsed = sql(dialect.parse_number, plain)
+        self._require_parsed(text, parsed)
+        template = "CASE WHEN {0} THEN {1} ELSE CAST({2} AS {3}) END"
+        number = sql(template, is_text, parsed, self._cell, dialect.double)
+        return sql(f"CASE WHEN {dialect.finite('{0}')} THEN {{0}} END", number)
+
+    def _date(self) -> Term:
+        text = sql("upper({0})", self._folded(sql(self._dialect.date_text, self._cell)))
+        seconds = sql(self._dialect.parse_date, text)
+        seconds.bounds = _SECONDS
+        self._require_parsed(text, seconds)
+        return seconds
+
+    def _require_parsed(self, text: Term, parsed: Term) -> None:
+        """Text without digits is missing, and so are the words for missing that have some."""
+        errors = [word for word in missing_words(self._column) if re.search("[0-9]", word)]
+        self.readable = sql(
+            "({0} IS NULL OR {1} IS NOT NULL OR NOT {2} OR lower({0}) IN ({3}))",
+            *(text, parsed, sql(self._dialect.has_digit, text)),
+            ", ".join(map(self._dialect.literal, errors)),
+        )
+
+    def _key(self, keys: Collection[str]) -> Term:
+        text, letters = sql(self._dialect.text, self._cell), set().union(*keys)
+        if DOTTED_I.lower()[1] in letters:  # Before `lower`, which may drop the dot.
+            text = self._replaced(text, {DOTTED_I: DOTTED_I.lower()})
+        text = self._folded(text)
+        capitals = {v: k for k in sorted(letters) if not k.isascii() for v in variants(k)}
+        text = self._replaced(text, capitals)
+        if any(map(NUMBER_KEY.fullmatch, keys)):
+            text = self._one_spelling(text)
+        listed = ", ".join(map(self._dialect.literal, missing_words(self._column)))
+        return sql("CASE WHEN {0} NOT IN ({1}) THEN {0} END", text, listed)
+
+    def _one_spelling(self, text: Term) -> Term:
+        """`words.keys`, without regular expressions, which SQLite lacks."""
+        template = "CASE WHEN substr({0}, 1, 1) IN ('+', '-') THEN substr({0}, 2) ELSE {0} END"
+        unsigned = sql(template, text)
+        fraction = sql("ltrim({0}, {1})", unsigned, _DIGITS)
+        key = sql(
+            "CASE WHEN {2} = {1} THEN {0} WHEN {2} = '' THEN ltrim({0}, '+') "
+            "WHEN rtrim({2}, {3}) = '.' OR rtrim({2}, {3}) = ',' AND length({2}) IN (2, 3) "
+            "THEN rtrim(rtrim(replace(ltrim({0}, '+'), ',', '.'), '0'), '.') ELSE {0} END",
+            *(text, unsigned, fraction, _DIGITS),
+        )
+        if not (digits := self._column.digits):
+            return key
+        return sql(
+            "CASE WHEN ltrim({0}, {1}) = '' AND length({0}) BETWEEN 1 AND {2} "
+            "THEN substr({3} || {0}, length({0}) + 1) ELSE {0} END",
+            *(key, _DIGITS, str(digits), self._dialect.literal("0" * digits)),
+        )
+
+    def _folded(self, text: Term) -> Term:
+        """Trimmed text, in which at least the ASCII letters are in lower case."""
+        dialect = self._dialect
+        padding = " || ".join(dialect.character.format(ord(c)) for c in PADDING if c != "\0")
+        return sql("lower(ltrim(rtrim({0}, {1}), {1}))", text, padding)
+
+    def _replaced(self, text: Term, changes: Mapping[str, str]) -> Term:
+        for pair in changes.items():
+            text = sql("replace({0}, {1}, {2})", text, *map(self._dialect.literal, pair))
+        return text

@@ -1,0 +1,156 @@
+"""Everything in which the three databases differ."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from clearprop.core.checks import require_choice
+from clearprop.export.sql.bounds import LARGEST
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """In the templates, {0} is the operand."""
+
+    name: str
+    title: str
+    columns: int
+    """The most entries in a select list."""
+    nesting: int
+    """How deep terms may nest in one expression."""
+    fence: str
+    """Ends a stage, and stops the planner from pasting its columns into every place of use."""
+    double: str
+    number: str
+    """A literal of type `double`, from Python's spelling."""
+    greatest: str
+    least: str
+    text: str
+    """Any cell as text that sorts by code point, whatever the column's collation."""
+    character: str
+    """From its code point."""
+    is_text: str
+    """Whether a cell is of a type to be read as text, and not cast to a number."""
+    has_digit: str
+    parse_number: str
+    """Lower-case text as a number, or NULL."""
+    date_text: str
+    """A date, a timestamp or text as text, with dates spelt as in ISO 8601."""
+    parse_date: str
+    """Upper-case ISO 8601 text as seconds since 1970, in UTC unless it names a zone, or NULL."""
+    name_bytes: float = math.inf
+    """Longer names are cut off."""
+
+    def constant(self, value: float) -> str:
+        text = self.number.format(repr(float(value)))
+        return f"({text})" if text.startswith("-") else text
+
+    def literal(self, value: object) -> str:
+        if isinstance(value, str):
+            text = _enclosed(value, "'")
+            # A PostgreSQL setting decides what a backslash means in plain quotes, but not in E''.
+            return "E" + text.replace("\\", "\\\\") if "\\" in text and self is POSTGRES else text
+        return self.constant(value) if isinstance(value, float) else str(value).upper()
+
+    def identifier(self, name: str, schema: str | None = None) -> str:
+        if not name:
+            raise ValueError("A name in SQL cannot be empty.")
+        return ".".join(_enclosed(part, '"') for part in (schema, name) if part)
+
+    def new_identifier(self, name: str, schema: str | None = None) -> str:
+        if len(name.encode()) > self.name_bytes:
+            raise ValueError(f"{self.title} cuts names off at {self.name_bytes} bytes: {name!r}.")
+        return self.identifier(name, schema)
+
+    def finite(self, number: str) -> str:
+        """A condition. It fails for NaN too, which sorts last where it is not NULL."""
+        return f"abs({number}) <= {self.constant(LARGEST)}"
+
+
+def _enclosed(text: str, quote: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"SQL cannot hold the NUL character in {text!r}.")
+    return quote + text.replace(quote, 2 * quote) + quote
+
+
+_DATE = "^[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
+_TIME = "[T ][0-2][0-9]:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_NAIVE, _ZONED = f"{_DATE}({_TIME})?$", f"{_DATE}{_TIME} ?(Z|UTC|[-+][01][0-9](:?[0-5][0-9])?)$"
+
+POSTGRES = Dialect(
+    name="postgres",
+    title="PostgreSQL",
+    columns=1664,
+    nesting=40,
+    fence=" OFFSET 0",
+    double="float8",
+    number="{}::float8",
+    greatest="greatest",
+    least="least",
+    text='(CAST({0} AS text) COLLATE "C")',
+    character="chr({})",
+    is_text="pg_typeof({0}) <> ALL ('{float8,float4,int8,int4,int2,numeric}'::regtype[])",
+    has_digit="{0} ~ '[0-9]'",
+    parse_number=(
+        "CASE WHEN {0} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?$' "
+        "THEN CAST({0} AS float8) END"
+    ),
+    date_text="((to_json({0}) #>> '{}') COLLATE \"C\")",
+    parse_date=(
+        f"date_part('epoch', CASE WHEN {{0}} ~ '{_NAIVE}' THEN CAST({{0}} AS timestamp) "
+        f"WHEN {{0}} ~ '{_ZONED}' THEN CAST({{0}} AS timestamptz) AT TIME ZONE 'UTC' END)"
+    ),
+    name_bytes=63,
+)
+DUCKDB = Dialect(
+    name="duckdb",
+    title="DuckDB",
+    columns=100_000,
+    nesting=40,
+    fence="",
+    double="DOUBLE",
+    number="{}::DOUBLE",
+    greatest="greatest",
+    least="least",
+    text='(CAST({0} AS VARCHAR) COLLATE "binary")',
+    character="chr({})",
+    is_text="typeof({0}) = 'VARCHAR'",
+    has_digit="regexp_matches({0}, '[0-9]')",
+    parse_number="TRY_CAST({0} AS DOUBLE)",
+    date_text="CAST({0} AS VARCHAR)",
+    parse_date=(
+        f"CASE WHEN regexp_matches({{0}}, '{_NAIVE}') THEN epoch(TRY_CAST({{0}} AS TIMESTAMP)) "
+        f"WHEN regexp_matches({{0}}, '{_ZONED}') THEN epoch(TRY_CAST({{0}} AS TIMESTAMPTZ)) END"
+    ),
+)
+SQLITE = Dialect(
+    name="sqlite",
+    title="SQLite",
+    columns=2000,
+    nesting=8,  # Its parser has a stack of 100 symbols.
+    fence=" LIMIT -1 OFFSET 0",
+    double="REAL",
+    number="{}",
+    greatest="max",
+    least="min",
+    text="(CAST({0} AS TEXT) COLLATE BINARY)",
+    character="char({})",
+    is_text="typeof({0}) = 'text'",
+    has_digit="{0} GLOB '*[0-9]*'",
+    # The cast never fails, but the comparison converts only text that is wholly a number.
+    parse_number="CASE WHEN CAST({0} AS REAL) = {0} THEN CAST({0} AS REAL) END",
+    date_text="CAST({0} AS TEXT)",
+    # Its clock counts milliseconds, so the fraction of a second is read apart.
+    parse_date=(
+        "CASE WHEN {0} LIKE '____-__-__%' THEN CASE WHEN substr({0}, 20, 1) = '.' THEN "
+        "strftime('%s', substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789')) "
+        "+ CAST(substr({0}, 20) AS REAL) ELSE strftime('%s', {0}) + 0.0 END END"
+    ),
+)
+DIALECTS = {dialect.name: dialect for dialect in (POSTGRES, DUCKDB, SQLITE)}
+
+
+def dialect_named(name: str) -> Dialect:
+    require_choice("dialect", name, DIALECTS)
+    return DIALECTS[name]

@@ -1,0 +1,152 @@
+"""A model as one SELECT over a table's raw columns."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clearprop.core.expression import Expr
+from clearprop.export import computation
+from clearprop.export.limits import SQL_WEIGHTS
+from clearprop.export.sql.arithmetic import Terms, arithmetic_for
+from clearprop.export.sql.bounds import Bounds
+from clearprop.export.sql.cells import Cells
+from clearprop.export.sql.dialects import POSTGRES, Dialect, dialect_named
+from clearprop.export.sql.terms import Term, joined, select, sql, tree
+from clearprop.model import Model, as_model
+from clearprop.tables.columns import Column
+
+
+def to_sql(
+    model: Any,
+    table: str,
+    dialect: str = "postgres",
+    *,
+    keep: Sequence[str] = (),
+    inputs: Sequence[str] | None = None,
+    view: str | None = None,
+    schema: str | None = None,
+) -> str:
+    """A SELECT that predicts for each row of `table`. Names are taken literally, case included.
+
+    Args:
+        model: A `Network` or a fitted estimator.
+        dialect: "postgres", "duckdb" or "sqlite".
+        keep: Columns of the table, such as its key, to give beside the predictions.
+        inputs: The table's columns, in the order of the model's. By default they have the names
+            that they had in training, or else x0, x1 and so on.
+        view: Give a CREATE VIEW statement for a view of this name.
+        schema: That of the table and of the view.
+    """
+    model, chosen = as_model(model), dialect_named(dialect)
+    _require_small(model, chosen)
+    # PostgreSQL runs the stages once for each row, so that a filter on the view can use an index.
+    lateral = chosen is POSTGRES
+
+    def cell(name: str) -> Term:
+        return Term([f"source.{chosen.identifier(name)}"], from_source=not lateral)
+
+    backend = _Backend(model, [cell(name) for name in _input_names(model, inputs)], chosen)
+    answers = _answers(model, computation.outputs(model, backend), backend)
+    kept = [(name, cell(name)) for name in ([keep] if isinstance(keep, str) else keep)]
+    _require_distinct([name for name, _ in kept + answers], chosen)
+    outputs = {chosen.new_identifier(name): term for name, term in answers}
+    source = f"{chosen.identifier(table, schema)} AS source"
+    if lateral:
+        listed = "".join(f"{term.parts[0]}, " for _, term in kept)
+        stages = select(outputs, None, chosen)
+        query = f"SELECT {listed}model.* FROM {source}, LATERAL (\n{stages}\n) AS model"
+    else:
+        carried = {chosen.identifier(name): term for name, term in kept}
+        query = select(carried | outputs, source, chosen)
+    return (
+        query if view is None else f"CREATE VIEW {chosen.new_identifier(view, schema)} AS\n{query}"
+    )
+
+
+def _require_small(model: Model, dialect: Dialect) -> None:
+    count = sum(array.size for each in model.networks for array in (*each.weights, *each.biases))
+    if count > (limit := SQL_WEIGHTS[dialect.name]):
+        raise ValueError(
+            f"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at most. "
+            "Train one that fits with `clearprop fit --compact`, or with compact=True on a table "
+            "estimator; or export this one to ONNX."
+        )
+
+
+def _input_names(model: Model, given: Sequence[str] | None) -> Sequence[str]:
+    width = model.networks[0].architecture.sizes[0]
+    names = [column.name for column in model.encoder.columns] if model.encoder else []
+    names = names or list(model.input_names) or [f"x{at}" for at in range(width)]
+    if given is not None and len(given) != len(names):
+        raise ValueError(f"The model takes {len(names)} columns, but inputs names {len(given)}.")
+    return names if given is None else given
+
+
+def _require_distinct(names: list[str], dialect: Dialect) -> None:
+    folded = names if dialect is POSTGRES else map(str.lower, names)
+    name, count = Counter(folded).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"The result would have {count} columns named {name!r}.")
+
+
+def _answers(model: Model, outputs: Terms, backend: _Backend) -> list[tuple[str, Term]]:
+    """The result's columns, with their names."""
+    target, dialect = model.target, backend.dialect
+    if backend.conditions:
+        usable = tree("(", " AND ", backend.conditions)
+        outputs = [sql("CASE WHEN {0} THEN {1} END", usable, output) for output in outputs]
+    if target.task == "classification":
+        labels = zip(outputs, map(dialect.literal, computation.labels(model).tolist()), strict=True)
+        cases = joined("", "", [sql(" WHEN {0} THEN {1}", *pair) for pair in labels], "")
+        best = sql("CASE {0}{1} END", *backend.largest(outputs), cases)
+        names = [f"probability_{label}" for label in target.labels]
+        return [("prediction", best), *zip(names, outputs, strict=True)]
+    endings = [f"_{name}" for name in target.names or range(len(outputs))]
+    pairs = list(zip(endings if len(outputs) > 1 else [""], outputs, strict=True))
+    if target.task == "regression":
+        return [(f"prediction{ending}", output) for ending, output in pairs]
+    yeses = [(f"prediction{ending}", sql("{0} > 0.5", output)) for ending, output in pairs]
+    return yeses + [(f"probability{ending}", output) for ending, output in pairs]
+
+
+class _Backend:
+    def __init__(self, model: Model, cells: Terms, dialect: Dialect) -> None:
+        self.dialect, self._raw, arithmetic = dialect, cells, arithmetic_for(dialect)
+        self._arithmetic = arithmetic
+        self.join, self.dense = arithmetic.join, arithmetic.dense
+        self.total, self.largest = arithmetic.total, arithmetic.largest
+        self._columns: dict[Column, Cells] = {}
+        if model.encoder:
+            keys: dict[int, set[str]] = defaultdict(set)
+            for signal in model.encoder.signals:
+                keys[signal.column].update(signal.keys)
+            for at, column in enumerate(model.encoder.columns):
+                self._columns[column] = Cells(cells[at], column, keys[at], dialect)
+        self.conditions = [each.readable for each in self._columns.values() if each.readable]
+        """What a row must meet to get a prediction."""
+
+    def apply(self, formula: Expr, **values: Terms | Sequence[float]) -> Terms:
+        """Each result gets a column, so an ensemble's networks take turns and few run at once."""
+        results = self._arithmetic.apply(formula, **values)
+        for term in results:
+            term.named = True
+        return results
+
+    def matrix(self) -> Terms:
+        numbers = [sql("CAST({0} AS {1})", cell, self.dialect.double) for cell in self._raw]
+        self.conditions += [sql(self.dialect.finite("{0}"), number) for number in numbers]
+        return numbers
+
+    def read(self, column: Column) -> Terms:
+        return [self._columns[column].value]
+
+    def look_up(self, column: Column, values: Mapping[str, float], otherwise: float) -> Terms:
+        return [self._columns[column].look_up(values, otherwise)]
+
+    def missing(self, numbers: Terms) -> Terms:
+        one, zero = map(self.dialect.constant, (1, 0))
+        flag = sql("CASE WHEN {0} IS NULL THEN {1} ELSE {2} END", *numbers, one, zero)
+        flag.bounds = Bounds(0, 1, 1)
+        return [flag]

@@ -1,0 +1,87 @@
+"""`core.backprop` for one row, as SQL terms: a column for each neuron's z, a and delta."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+from clearprop.core.activations import ACTIVATIONS
+from clearprop.core.architecture import Architecture
+from clearprop.core.expression import variable
+from clearprop.core.losses import loss_formulas
+from clearprop.export.computation import activate
+from clearprop.export.sql.arithmetic import GuardedArithmetic, Terms
+from clearprop.export.sql.bounds import Bounds
+from clearprop.export.sql.terms import Term
+
+STORED = Bounds(-1e30, 1e30, 1e-30)
+"""Weights and cells are kept within these, so that most operations on them need no guard."""
+
+arithmetic = GuardedArithmetic()
+_a, _delta, _total = map(variable, ["a", "delta", "total"])
+
+
+@dataclass
+class Layer:
+    inputs: Terms
+    z: Terms
+    a: Terms
+    delta: Terms
+
+
+@dataclass(frozen=True)
+class Pass:
+    layers: list[Layer]
+    loss: Term
+
+    def gradient(self) -> Iterator[Term]:
+        """In the order of the weights."""
+        for layer in self.layers:
+            for delta in layer.delta:
+                yield from (arithmetic.operate("multiply", delta, x) for x in layer.inputs)
+                yield delta
+
+
+def weight_count(architecture: Architecture) -> int:
+    return sum((inputs + 1) * neurons for inputs, neurons in pairwise(architecture.sizes))
+
+
+def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: Terms) -> Pass:
+    """`weights` runs layer by layer and neuron by neuron, each neuron's bias after its weights."""
+    remaining, layers, matrices = iter(weights), [], []
+    for neurons, name in zip(architecture.sizes[1:], architecture.activations, strict=True):
+        x = _tamed(x)
+        matrices.append([list(islice(remaining, len(x) + 1)) for _ in range(neurons)])
+        z = [_dot(row[:-1], x, row[-1]) for row in matrices[-1]]
+        shifted, a = activate(name, z, arithmetic)
+        layers.append(Layer(x, z, a, []))
+        x = a
+
+    # The output layer's delta comes from the loss.
+    formulas = loss_formulas(architecture.loss, architecture.output)
+    values = {"z": shifted, "a": a, "t": target}
+    loss, delta = (
+        arithmetic.apply(formula, huber_delta=[architecture.huber_delta], **values)
+        for formula in (formulas.value, formulas.delta)
+    )
+    if architecture.output == "softmax":  # Raising one z lowers every output.
+        total = arithmetic.total(delta)
+        delta = arithmetic.apply(_delta - _a * _total, delta=delta, a=a, total=total)
+    layers[-1].delta = _tamed(delta)
+
+    # Every other delta is the next layer's, sent back through the weights, times the slope.
+    for at in reversed(range(architecture.depth - 1)):
+        layer, columns = layers[at], list(zip(*matrices[at + 1], strict=True))[:-1]
+        sent = [_dot(list(column), layers[at + 1].delta) for column in columns]
+        formula = _delta * ACTIVATIONS[architecture.activations[at]].slope
+        layer.delta = _tamed(arithmetic.apply(formula, delta=sent, z=layer.z, a=layer.a))
+    return Pass(layers, *arithmetic.total(loss))
+
+
+def _tamed(terms: Terms) -> Terms:
+    """Guarded once here, and not in each of the products that they enter."""
+    return [arithmetic.tamed(term) for term in terms]
+
+
+def _dot(weights: Terms, x: Terms, *bias: Term) -> Term:
+    products = [arithmetic.operate("multiply", *pair) for pair in zip(weights, x, strict=True)]
+    return arithmetic.total([*products, *bias])[0]

@@ -1,0 +1,78 @@
+"""Connections whose errors name their cause, and never the password."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from clearprop.extras import require_extra
+
+if TYPE_CHECKING:
+    import psycopg
+
+Connection: TypeAlias = "psycopg.Connection[Any]"
+Database: TypeAlias = "str | Connection"
+"""A URL, a libpq string such as "dbname=shop", or an open connection."""
+
+_SPLIT_PASSWORD = re.compile(r"\w+://[^/@:]*:.*[/@].*@")
+"""libpq would take the rest of such a password for the host, and print it."""
+
+
+class DatabaseError(ValueError):
+    """What the server or libpq refused, with its SQLSTATE `code` if there is one."""
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@contextmanager
+def connected(database: Database) -> Iterator[Connection]:
+    """A connection in autocommit mode. One that was passed in is left as it was found."""
+    require_extra("postgres", "psycopg")
+    import psycopg
+
+    try:
+        with _opened(database) if isinstance(database, str) else _borrowed(database) as connection:
+            yield connection
+    except psycopg.Error as error:
+        cause = error.diag.message_primary or " ".join(str(error).split())
+        raise DatabaseError(f"PostgreSQL: {cause}", error.sqlstate) from None
+
+
+def _opened(address: str) -> Connection:
+    import psycopg
+
+    try:
+        psycopg.conninfo.conninfo_to_dict(address)
+        malformed = bool(_SPLIT_PASSWORD.match(address))
+    except psycopg.ProgrammingError:  # Its message quotes the address.
+        malformed = True
+    if malformed:
+        raise ValueError(
+            "The database's address is malformed. Write postgresql://user@host:port/name, with "
+            "any @, / or % in a password as %40, %2F or %25, or set PGPASSWORD."
+        )
+    return psycopg.connect(address, autocommit=True, client_encoding="UTF8")
+
+
+@contextmanager
+def _borrowed(connection: Connection) -> Iterator[Connection]:
+    if connection.info.transaction_status.name not in ("IDLE", "UNKNOWN"):
+        raise ValueError("The connection is inside a transaction. Commit or roll it back first.")
+    before, connection.autocommit = connection.autocommit, True
+    try:
+        yield connection
+    finally:
+        if not connection.closed:
+            connection.autocommit = before
+
+
+def fetch(connection: Connection, query: str) -> list[tuple[Any, ...]]:
+    """Tuples with exact floats, whatever the connection's row factory and settings."""
+    import psycopg
+
+    cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+    return cursor.execute(query.encode(connection.info.encoding), binary=True).fetchall()
