@@ -14,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from clearprop.cli.demo import demo
     from clearprop.cli.errors import run
     from clearprop.cli.evaluate import evaluate
+    from clearprop.cli.explain import explain
     from clearprop.cli.fit import fit
     from clearprop.cli.predict import predict
 
@@ -21,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.command()(fit)
     app.command()(predict)
     app.command()(evaluate)
+    app.command()(explain)
     app.command()(demo)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -4,7 +4,11 @@ import numpy as np
 
 from clearprop.core.arrays import Array
 
-# Segments top to bottom, left to right: top, upper left, upper right, middle, and so on.
+DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+SEGMENTS = ("top", "upper left", "upper right", "middle", "lower left", "lower right", "bottom")
+PIXELS = tuple(f"pixel {row}, {column}" for row in range(4) for column in range(3))
+
+# The numbers of the segments that each digit lights.
 _LIT = "012456 25 02346 02356 1235 01356 013456 025 0123456 012356"
 
 # 4×3 images side by side: sixteen zeros, then sixteen ones.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clearprop.explain.equations import equations
-from clearprop.explain.text import number, table
+from clearprop.explain.text import number, operand, table
 from clearprop.explain.working import Numbers, terms, working
 
 if TYPE_CHECKING:
@@ -69,7 +69,10 @@ def _equation(name: str, side: str, values: Mapping[str, float]) -> str:
     """Such as "a = max(z, 0) = max((-2), 0) = 0", without the steps that repeat themselves."""
     symbols = side.format_map({key: key for key in values})
     filled = side.format_map(
-        {key: f"({number(value)})" if value < 0 else number(value) for key, value in values.items()}
+        {
+            key: f"({operand(value)})" if value < 0 else operand(value)
+            for key, value in values.items()
+        }
     )
-    steps = dict.fromkeys([name, symbols, filled, number(values[name])])
+    steps = dict.fromkeys([name, symbols, filled, operand(values[name])])
     return "  " + " = ".join(steps)

@@ -137,7 +137,9 @@ def _mistakes(
 def _without_slope(trace: Trace, layer: int) -> Array | None:
     """(rows, neurons): ∂loss/∂a, where it might be mistaken for the delta."""
     if layer < len(trace.layers) - 1:
-        return np.atleast_2d(trace.layers[layer + 1].delta) @ trace.network.weights[layer + 1]
+        return np.asarray(
+            np.atleast_2d(trace.layers[layer + 1].delta) @ trace.network.weights[layer + 1]
+        )
     if trace.network.architecture.loss == "squared_error":
-        return np.atleast_2d(trace.layers[layer].a - trace.target) / trace.divisor
+        return np.array((trace.layers[layer].a - trace.target) / trace.divisor, ndmin=2)
     return None

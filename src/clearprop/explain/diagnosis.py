@@ -29,7 +29,7 @@ Kind = Literal[
     "overfitting",
 ]
 
-_ROWS = 2000
+_ROWS, _FEWEST_EPOCHS = 2000, 8
 _RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, np.inf)}
 """The activations that go flat at the ends of a range."""
 
@@ -59,13 +59,15 @@ def diagnose(subject: Subject, curve: Curve | None) -> Diagnosis:
     """Measure a sample of the subject's rows. The rate and overfitting show only in a curve."""
     trace = Trace.of(subject, "sum", rows=subject.sample(_ROWS))
     unlearnt = _unlearnt(trace)
-    findings = [*_unscaled_inputs(trace), *_unscaled_targets(trace), *_stalled(trace)]
-    if unlearnt > 0.05:  # A network that has learnt its rows may rest in any state it likes.
-        findings += [*_idle(trace, unlearnt), *_uneven_deltas(trace)]
-        if curve is not None:
-            findings += _rate(curve, unlearnt)
+    findings = [*_unscaled_inputs(trace), *_unscaled_targets(trace, unlearnt), *_stalled(trace)]
+    if struggles := unlearnt > 0.05:  # One that has learnt its rows may rest in any state.
+        findings += [*_idle(trace), *_uneven_deltas(trace)]
     if curve is not None:
-        findings += _overfitting(curve)
+        findings += (overfitting := [*_overfitting(curve)])
+        loss = curve.loss[: curve.kept_epochs]
+        if struggles and not overfitting and len(loss) >= _FEWEST_EPOCHS:
+            findings += _rate_too_high(loss, unlearnt)
+            findings = findings or [*_rate_too_low(loss, unlearnt)]  # Any fault slows learning.
     return Diagnosis(tuple(findings))
 
 
@@ -94,16 +96,18 @@ def _unscaled_inputs(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _unscaled_targets(trace: Trace) -> Iterator[Finding]:
+def _unscaled_targets(trace: Trace, unlearnt: float) -> Iterator[Finding]:
     output = trace.network.architecture.output
     low, high = _RANGES.get(output, (-np.inf, np.inf))
     least, most = trace.target.min(), trace.target.max()
     if least < low - 0.1 or most > high + 0.1:
-        yield Finding(
-            "unscaled_targets",
-            f"The targets run from {number(least)} to {number(most)}, but a {output} output stays "
-            f"between {low:g} and {high:g}. Scale the targets, or use output='identity'.",
-        )
+        fault = f"a {output} output stays between {low:g} and {high:g}. Use output='identity', or"
+    elif max(-least, most) > 100 and unlearnt > 0.5 and output != "exp":
+        fault = "a network starts with outputs of about 1, and has not got there. You can"
+    else:
+        return
+    run = f"The targets run from {number(least)} to {number(most)}"
+    yield Finding("unscaled_targets", f"{run}, but {fault} scale the targets.")
 
 
 def _stalled(trace: Trace) -> Iterator[Finding]:
@@ -116,7 +120,7 @@ def _stalled(trace: Trace) -> Iterator[Finding]:
         return
     low, high = _RANGES[architecture.output]
     a, target = trace.layers[last].a, trace.target.clip(low, high)
-    at_low, at_high = a < low + 0.01, a > high - 0.01
+    at_low, at_high = a < low + 0.04, a > high - 0.04
     wants_high, wants_low = target > low + 0.5, target < high - 0.5
     stuck = (at_low & wants_high) | (at_high & wants_low)
     # Noisy rows leave any good network sure and wrong on a few.
@@ -143,7 +147,7 @@ def _stalled(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _idle(trace: Trace, unlearnt: float) -> Iterator[Finding]:
+def _idle(trace: Trace) -> Iterator[Finding]:
     """Hidden layers in which most neurons are flat on nearly every row."""
     activations = trace.network.architecture.activations
     for at, (layer, name) in enumerate(zip(trace.layers[:-1], activations, strict=False)):
@@ -190,36 +194,36 @@ def _uneven_deltas(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _rate(curve: Curve, unlearnt: float) -> Iterator[Finding]:
-    loss = curve.loss[: curve.kept_epochs]
-    if len(loss) < 8:
-        return
+def _rate_too_high(loss: Array, unlearnt: float) -> Iterator[Finding]:
     late = loss[len(loss) // 2 :]
-    rises = _rises(late) / np.median(late)
-    fall, late_fall = loss[0] - loss[-1], late[0] - late[-1]
-    if np.median(late) > 1.5 * loss.min() and np.median(late[len(late) // 2 :]) > 1.5 * loss.min():
+    level, jumps = np.median(late), _rises(late) / (len(late) - 1)
+    if level < 0.1 * loss[0] and unlearnt < 0.5:  # Close to 0, a loss wobbles harmlessly.
+        return
+    if np.median(late[len(late) // 2 :]) > 1.5 * loss.min():
         seen = f"The loss reached {number(loss.min())}, then climbed to {number(loss[-1])}."
-    elif rises > 0.08 or (unlearnt > 0.95 and rises > 0.003 and late_fall < 0.1 * late[0]):
+    elif jumps > 0.06 * level or (unlearnt > 0.95 and jumps > 0.003 * level):
         seen = f"The loss jumps about between {number(late.min())} and {number(late.max())}."
     else:
-        if (
-            unlearnt > 0.5
-            and late_fall > 0.3 * fall > 0
-            and _rises(late) * len(late) < 0.1 * late_fall
-        ):
-            yield Finding(
-                "rate_too_low",
-                f"The rate looks too low. In {len(loss):,} epochs the loss went from "
-                f"{number(loss[0])} to {number(loss[-1])}, and it is still falling steadily. "
-                "Raise the rate tenfold, or train for longer.",
-            )
         return
     yield Finding("rate_too_high", f"The rate looks too high. {seen} Try a tenth of the rate.")
 
 
+def _rate_too_low(loss: Array, unlearnt: float) -> Iterator[Finding]:
+    late = loss[len(loss) // 2 :]
+    fall, late_fall = loss[0] - loss[-1], late[0] - late[-1]
+    steady = late_fall > 0.3 * fall > 0 and _rises(late) < 0.1 * late_fall
+    if steady and unlearnt > 0.5 and fall < 0.4 * loss[0]:
+        yield Finding(
+            "rate_too_low",
+            f"The rate looks too low. In {len(loss):,} epochs the loss went from "
+            f"{number(loss[0])} to {number(loss[-1])}, and it is still falling steadily. Raise "
+            "the rate tenfold, or train for longer.",
+        )
+
+
 def _rises(loss: Array) -> float:
-    """The mean rise from one epoch to the next, counting a fall as none."""
-    return float(np.diff(loss).clip(0).mean())
+    """The sum of the rises from one epoch to the next."""
+    return float(np.diff(loss).clip(0).sum())
 
 
 def _overfitting(curve: Curve) -> Iterator[Finding]:

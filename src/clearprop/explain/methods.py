@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from clearprop.explain.curve import Curve
 from clearprop.explain.diagnosis import Diagnosis, diagnose
 from clearprop.explain.page import Page
 from clearprop.explain.subject import Subject
+from clearprop.explain.text import listed
 from clearprop.explain.trace import Trace
 from clearprop.explain.walkthrough import walkthrough
 from clearprop.model import Model, as_model
@@ -26,15 +27,13 @@ class Explainable:
     def trace(
         self, x: Any, target: Any, *, reduction: Literal["mean", "sum"] = "mean", member: int = 0
     ) -> Trace:
-        """Every z, activation, delta and gradient, for one row (inputs,) or for a batch.
+        """Every z, activation, delta and gradient, for a batch or one row: a vector or a dict.
 
         The loss is the plain one: it has no penalty, dropout or row weights.
         """
         model = as_model(self)
-        width = model.networks[0].architecture.sizes[0]
-        alone = model.encoder is None and np.ndim(x) < 2 and (width > 1 or np.size(x) == 1)
-        if alone:
-            x, target = np.reshape(x, (1, -1)), np.asarray(target)[None]
+        if alone := _is_one_row(model, x):
+            x, target = _as_batch(x), np.asarray(target)[None]
         subject = self._subject(model, x, target, member)
         return Trace.of(subject, reduction, np.arange(subject.count), alone)
 
@@ -43,7 +42,9 @@ class Explainable:
     ) -> Diagnosis:
         """What went wrong in training on these rows, if anything, in plain words."""
         model = as_model(self)
-        return diagnose(self._subject(model, X, Y, member), Curve.of(model, member, history))
+        return diagnose(
+            self._subject(model, X, Y, member), Curve.of(model, member, history or self._history())
+        )
 
     def explain(
         self,
@@ -59,17 +60,53 @@ class Explainable:
     ) -> Page:
         """A page that steps through `row` of X, and replays a `history` that was recorded."""
         subject = self._subject(as_model(self), X, Y, member).named(input_names, output_names)
-        return walkthrough(subject, row, history, title)
+        return walkthrough(subject, row, history or self._history(), title)
 
     def _subject(self, model: Model, X: Any, Y: Any, member: int) -> Subject:
-        if Y is not None and model.target.task == "classification":
-            Y = _indices(np.ravel(Y).tolist(), model.target.labels)
-        return Subject.of_matrix(model, X, Y, member).named(getattr(X, "columns", None), None)
+        if model.encoder or (model.input_names and hasattr(X, "columns")):
+            from clearprop.problem.inputs import model_columns
+            from clearprop.tables.frames import frame_cells
+
+            cells = frame_cells(X, getattr(self, "day_first", None))
+            subject = Subject.of_columns(model, model_columns(model, cells), member)
+        else:
+            subject = Subject.of_matrix(model, X, member).named(getattr(X, "columns", None), None)
+        if Y is None:
+            return subject
+        Y = Y.toarray() if hasattr(Y, "toarray") else Y
+        if model.target.task == "classification":
+            Y = _indices(np.asarray(Y, object).ravel(), model.target.labels)
+        return subject.answered(np.atleast_1d(Y))
+
+    def _history(self) -> History | None:
+        """What an estimator keeps of its run under scikit-learn's names, if anything."""
+        loss, held_out, scores = (
+            getattr(self, name, None) or []
+            for name in ("loss_curve_", "validation_loss_curve_", "validation_scores_")
+        )
+        kept = int(np.argmax(scores)) + 1 if scores else len(loss)
+        held_out = held_out if len(held_out) == len(loss) else []
+        return History(loss, validation_loss=held_out, kept_epochs=kept) if loss else None
 
 
-def _indices(given: Sequence[Any], labels: Sequence[Any]) -> list[int]:
+def _is_one_row(model: Model, x: Any) -> bool:
+    """To a network with one input, a longer vector is a batch."""
+    shape = x.shape if hasattr(x, "shape") else np.shape(x)
+    one_input = model.encoder is None and model.networks[0].architecture.sizes[0] == 1
+    return len(shape) < 2 and not (one_input and shape > (1,))
+
+
+def _as_batch(row: Any) -> Any:
+    if hasattr(row, "items") and all(isinstance(name, str) for name, _ in row.items()):
+        import polars as pl
+
+        return pl.DataFrame({name: [value] for name, value in row.items()})  # Of a dict or Series.
+    return [row] if isinstance(row, list | tuple) else np.reshape(row, (1, -1))
+
+
+def _indices(given: Iterable[Any], labels: Sequence[Any]) -> list[int]:
     known = {label: at for at, label in enumerate(labels)}
     try:
         return [known[label] for label in given]
     except KeyError as error:
-        raise ValueError(f"The model has no class {error}.") from None
+        raise ValueError(f"The model has no class {error}. It has {listed(labels)}.") from None

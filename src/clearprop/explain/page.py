@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import html
-import os
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from clearprop.explain.text import number
+from clearprop.storage.atomic import FilePath, replacing
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -20,8 +20,8 @@ class Page:
 
     html: str
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with open(path, "wb") as file:
+    def save(self, path: FilePath) -> None:
+        with replacing(path) as file:
             file.write(self.html.encode())
 
     def _repr_html_(self) -> str:
@@ -41,6 +41,12 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
+def _score(value: float, name: str) -> str:
+    if name == "accuracy":
+        return f"{value:.1%}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else number(round(value, 12))
+
+
 @cache
 def _environment() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -52,6 +58,6 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters["score"] = _score
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # Keys stay in order.
     return environment

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clearprop.core.arrays import Array, require_finite
+from clearprop.core.arrays import Array, as_numbers, require_finite
 from clearprop.core.checks import require_count
 from clearprop.core.dataset import Inputs, SparseRows, as_inputs, as_targets
 from clearprop.core.parameters import Parameters
@@ -31,52 +32,56 @@ def require_index(name: str, index: int, count: int) -> None:
 class Subject:
     model: Model
     member: int
-    count: int
-    """The number of rows. They are encoded and made dense only when they are asked for."""
-    inputs: Callable[[Array], Array]
-    """From row numbers to their (rows, inputs)."""
-    answers: Array | None
-    """As `as_targets` gives them, or None where they are not known."""
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
+    numbers: Array
+    """(rows,): where each row stands in the caller's table."""
+    encode: Callable[[Array], Array]
+    """From such numbers to (rows, inputs). Rows are encoded or made dense only when needed."""
+    answers: Array | None = None
+    """As `as_targets` gives them, or None where they are not known."""
 
     @classmethod
-    def of_matrix(cls, model: Model, X: Any, answers: ArrayLike | None, member: int = 0) -> Subject:
-        """X is (rows, inputs). `answers` are indices of labels, or in the targets' own units."""
+    def of_matrix(cls, model: Model, X: Any, member: int = 0) -> Subject:
+        """X is (rows, inputs), dense or sparse."""
         inputs = as_inputs(X, model.networks[0].architecture)
         if isinstance(inputs, np.ndarray):
             require_finite(inputs, "X")
-        return cls._of(model, member, inputs.shape[0], lambda rows: _dense(inputs, rows), answers)
+        numbers = np.arange(inputs.shape[0])
+        return cls(model, member, *_names(model), numbers, partial(_dense, inputs))
 
     @classmethod
-    def of_table(
-        cls, model: Model, columns: Sequence[pl.Series], answers: ArrayLike | None, member: int = 0
-    ) -> Subject:
-        """`columns` are each of the encoder's, as `convert_column` gives it."""
-        encoder = model.encoder
-        assert encoder is not None
+    def of_columns(cls, model: Model, columns: Sequence[pl.Series], member: int = 0) -> Subject:
+        """`columns` are those that the model takes, as `convert_column` gives them."""
+        if (encoder := model.encoder) is None:
+            return cls.of_matrix(model, np.column_stack(columns), member)
+        if not len(columns[0]):
+            raise ValueError("The table has no rows.")
 
-        def inputs(rows: Array) -> Array:
-            return encoder.encode([column.gather(rows) for column in columns])
+        def encode(numbers: Array) -> Array:
+            return encoder.encode([column.gather(numbers) for column in columns])
 
-        return cls._of(model, member, len(columns[0]), inputs, answers)
+        return cls(model, member, *_names(model), np.arange(len(columns[0])), encode)
 
-    @classmethod
-    def _of(
-        cls,
-        model: Model,
-        member: int,
-        count: int,
-        inputs: Callable[[Array], Array],
-        answers: ArrayLike | None,
-    ) -> Subject:
-        require_index("member", member, len(model.networks))
-        if answers is not None:
-            if model.target.scales:
-                answers = np.reshape(answers, (count, -1)) - np.array(model.target.centres)
-                answers = answers / np.array(model.target.scales)
-            answers = as_targets(answers, model.networks[member].architecture, count)
-        return cls(model, member, count, inputs, answers, *_names(model))
+    def __post_init__(self) -> None:
+        require_index("member", self.member, len(self.model.networks))
+
+    def answered(self, answers: ArrayLike, known: Array | slice = slice(None)) -> Subject:
+        """The `known` rows with their answers: indices of labels, or in the targets' own units."""
+        numbers, target = self.numbers[known], self.model.target
+        given = as_numbers(answers, "Y")
+        if target.scales and given.size == len(numbers) * len(target.scales):
+            given = (given.reshape(len(numbers), -1) - target.centres) / target.scales
+        checked = as_targets(given, self.network.architecture, len(numbers))
+        return replace(self, numbers=numbers, answers=checked)
+
+    @property
+    def count(self) -> int:
+        return len(self.numbers)
+
+    def inputs(self, rows: Array) -> Array:
+        """(rows, inputs)."""
+        return self.encode(self.numbers[rows])
 
     @property
     def network(self) -> Parameters:
@@ -114,7 +119,11 @@ def _names(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
     outputs = (target.labels if target.task == "classification" else target.names)[-sizes[-1] :]
     return (
         tuple(inputs or (f"x{at}" for at in range(sizes[0]))),
-        tuple(map(str, outputs if len(outputs) == sizes[-1] else range(sizes[-1]))),
+        tuple(
+            map(
+                str, outputs if len(outputs) == sizes[-1] else (f"y{at}" for at in range(sizes[-1]))
+            )
+        ),
     )
 
 

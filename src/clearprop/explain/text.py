@@ -1,5 +1,6 @@
 """Numbers, lists and tables as text."""
 
+import math
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import SupportsFloat
@@ -7,6 +8,13 @@ from typing import SupportsFloat
 
 def number(value: SupportsFloat) -> str:
     return f"{float(value) + 0.0:.4g}"  # Adding zero turns −0 into 0.
+
+
+def operand(value: float) -> str:
+    """Near ±1 it has more digits, or the 1 − a in a saturated neuron's slope would read as 0."""
+    gap = abs(1 - abs(value))
+    digits = min(3 - math.floor(math.log10(gap)), 12) if 0 < gap < 0.01 else 4
+    return f"{value + 0.0:.{digits}g}"
 
 
 def listed(items: Sequence[object], most: int = 5) -> str:

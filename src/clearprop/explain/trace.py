@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,7 +93,7 @@ class Trace:
     def title(self, layer: int, neuron: int) -> str:
         """Such as `layer 1, neuron 0 (yes)`."""
         name = self.names(layer)[neuron]
-        named = name not in (str(neuron), f"neuron {neuron}")
+        named = name not in (f"y{neuron}", f"neuron {neuron}")
         return f"layer {layer}, neuron {neuron}" + f" ({name})" * named
 
     def arithmetic(
@@ -138,16 +138,21 @@ class Trace:
         """
         import polars as pl
 
-        def block(quantity: str, layer: int | None, values: Array, axes: str, named: int) -> Any:
+        def block(
+            quantity: str, layer: int | None, values: Array, axes: str, named: int
+        ) -> pl.DataFrame:
             values = np.atleast_2d(values)
             places = np.indices(values.shape, np.int32).reshape(2, -1)
             at = dict(zip(axes.split(), map(pl.Series, places), strict=True))
             return pl.select(
-                quantity=pl.lit(quantity),
-                layer=pl.lit(layer, pl.Int32),
-                **{axis: pl.lit(at.get(axis), pl.Int32) for axis in ("row", "neuron", "input")},
-                name=pl.Series(self.names(named), dtype=pl.Categorical).gather(places[1]),
-                value=pl.Series(values.ravel(), dtype=pl.Float64),
+                pl.lit(quantity).alias("quantity"),
+                pl.lit(layer, pl.Int32).alias("layer"),
+                *(
+                    pl.lit(at.get(axis), pl.Int32).alias(axis)
+                    for axis in ("row", "neuron", "input")
+                ),
+                pl.Series("name", self.names(named)).gather(places[1]),
+                pl.Series("value", values.ravel(), pl.Float64),
             )
 
         last = len(self.layers) - 1
@@ -159,8 +164,7 @@ class Trace:
             blocks.append(block("dw", at, layer.dw, "neuron input", at - 1))
             blocks.append(block("db", at, layer.db, "none neuron", at))
         blocks.append(block("target", last, self.target, "row neuron", last))
-        frame: pl.DataFrame = pl.concat(blocks)
-        return frame
+        return pl.concat(blocks)
 
     def __repr__(self) -> str:
         architecture = self.network.architecture

@@ -58,7 +58,6 @@ def walkthrough(
         "equations": [equations(architecture, at) for at in range(architecture.depth)],
         "inputNames": subject.input_names,
         "outputNames": subject.output_names,
-        "rows": rows.tolist(),
         "firstRow": rows.tolist().index(row),
         "backward": known,
         "views": _packed([views(each, rows) for each in networks]),
@@ -127,8 +126,8 @@ def _row_name(subject: Subject, row: int) -> str:
     if subject.answers is not None:
         target = subject.targets(np.array([row]))[0]
         if len(target) > 1 and target.max() == target.sum() == 1:
-            return f"Row {row}: “{subject.output_names[target.argmax()]}”"
-    return f"Row {row}"
+            return f"Row {subject.numbers[row]} ({subject.output_names[target.argmax()]})"
+    return f"Row {subject.numbers[row]}"
 
 
 def _notes(subject: Subject) -> list[str]:

@@ -35,13 +35,13 @@ function layOut(available) {
     return { size, shown, across, cell, top: HEAD + (body - down * cell) / 2, width: across * cell };
   });
   const filled = columns.reduce((sum, column) => sum + column.width, left + right);
-  const gap = Math.max((available - filled) / depth, 36);
+  const gap = Math.max((available - filled) / depth, 26);
   let x = left;
   for (const column of columns) {
     column.x = x + column.width / 2;
     x += column.width + gap;
   }
-  return { columns, body, left, names, narrow, width: Math.floor(x - gap + right) };
+  return { columns, body, left, names, width: Math.floor(x - gap + right) };
 }
 
 function drawDiagram(view, step, chosen) {
@@ -54,27 +54,28 @@ function drawDiagram(view, step, chosen) {
   );
 }
 
-function drawWeights({ columns, body, narrow }, layer, view, step, chosen) {
+function drawWeights({ columns, body }, layer, view, step, chosen) {
   const kind = step.kind === "gradients" ? "gradients" : "weights";
   const { shades, largest: top } = view.layers[layer][kind], [from, to] = columns.slice(layer);
   // Weights keep one scale through the replay, so that they can be seen to grow.
   const scale = kind === "weights" ? Math.max(...data.views.map(([v]) => v.layers[layer].weights.largest)) : top;
   const share = (neuron, input) => ((shades[neuron][input] / 127) * top) / (scale || 1);
   const flowing = { forward: step.layer, backward: step.layer + 1 }[step.kind];
-  const group = svg("g", { class: kind, opacity: flowing === undefined || flowing === layer ? 1 : 0.3 });
+  const group = svg("g", { class: kind });
+  const opacity = flowing === undefined || flowing === layer ? 1 : 0.4;
   const start = from.x + from.width / 2, end = to.x - to.width / 2;
-  if (end - start > 110) {
+  if (end - start > 150) {
     const caption = `${kind} up to ±${format(top, 2)}`;
-    group.append(label((start + end) / 2, narrow ? HEAD - 2 : 26, caption, "middle", { class: "faint" }));
+    group.append(label((start + end) / 2, 26, caption, "middle", { class: "faint" }));
   }
   if (from.cell || to.cell) {
-    const width = Math.min(end - start - 16, 260), height = Math.min(body - 44, 14 * shades.length);
+    const width = Math.min((end - start) * 0.76, 260), height = Math.min(body - 44, 14 * shades.length);
     const box = { x: (start + end - width) / 2, y: HEAD + (body - height) / 2, width, height };
     const colourAt = (neuron, input) => signed(Math.sign(share(neuron, input)) * Math.abs(share(neuron, input)) ** 0.7);
     group.append(
-      pixels(shades.length, shades[0].length, colourAt, box),
+      pixels(shades.length, shades[0].length, colourAt, { ...box, opacity }),
       svg("rect", { ...box, fill: "none", stroke: "#9aa4b1" }),
-      width > 110 && label(box.x + width / 2, box.y + height + 11, `${to.size} neurons × ${from.size} inputs`, "middle", { class: "faint" }) || "",
+      label(box.x + width / 2, box.y + height + 11, width > 50 ? `${to.size} × ${from.size}` : "", "middle", { class: "faint" }),
     );
     return group;
   }
@@ -89,7 +90,7 @@ function drawWeights({ columns, body, narrow }, layer, view, step, chosen) {
         stroke: rgb(negative ? NEGATIVE : POSITIVE),
         "stroke-width": 0.4 + 4 * size,
         "stroke-dasharray": negative ? "7 4" : "none",
-        opacity: aside ? 0.05 + 0.13 * size : flowing === layer ? 0.95 : 0.2 + 0.7 * size,
+        opacity: aside ? 0.1 + 0.15 * size : flowing === layer ? 0.95 : opacity * (0.3 + 0.65 * size),
       }));
     }
   }
@@ -107,7 +108,7 @@ function showing(layer, view, { kind, layer: reached }) {
 function brief(value, digits) {
   const size = Math.abs(value);
   if (size === 0 || size >= 1) return format(value, digits);
-  return size < 0.00995 ? format(value, 1) : format(Number(value.toFixed(2))).replace("0.", ".");
+  return format(value, size < 0.01 ? 1 : 2).replace("0.", ".");
 }
 
 function drawLayer({ columns, left, names }, layer, view, step, chosen) {
@@ -121,7 +122,7 @@ function drawLayer({ columns, left, names }, layer, view, step, chosen) {
   });
   const around = svg("g", {}, list);
   const detail = layer < 0 ? `${column.shown < column.size ? `${column.shown} of ` : ""}${column.size}`
-    : quantity === "δ" ? "δ" : data.activations[layer];
+    : quantity === "δ" ? "deltas" : data.activations[layer];
   around.append(
     label(column.x, 10, title, "middle", { "font-weight": "bold" }),
     label(column.x, 26, detail, "middle", { class: "faint" }),
@@ -142,18 +143,18 @@ function drawLayer({ columns, left, names }, layer, view, step, chosen) {
       node.append(svg("rect", {
         x: column.x - column.width / 2 + (neuron % across) * cell,
         y: column.top + Math.floor(neuron / across) * cell,
-        width: cell, height: cell, fill: rgb(signed(share)),
+        width: cell, height: cell, "stroke-width": cell / 40, fill: rgb(signed(share)),
       }));
     } else {
       const { x, radius } = column, y = column.y(neuron), half = column.width / 2;
       const text = values ? brief(values[neuron], radius < 18 ? 2 : 3) : "";
       node.append(
         svg("rect", { x: x - half, y: y - radius, width: 2 * half, height: 2 * radius, rx: radius, class: "round", fill: rgb(signed(0.6 * share)) }),
-        label(x, y, text),
+        label(x, y, text, "middle", { "font-size": text.length > 5 ? 10 : 12 }),
       );
       if (layer < 0) node.append(label(x - half - 5, y, shortened(name, left - 8), "end"));
       if (last) node.append(label(x + half + 5, y, shortened(name, names - 4), "start"));
-      if (targets) around.append(label(targetX, y, brief(view.layers[layer].values.t[neuron], 3), "middle", { class: "faint" }));
+      if (targets) around.append(label(targetX, y, brief(view.layers[layer].values.t[neuron], 3), "middle", { "font-weight": "bold" }));
     }
     list.append(node);
   }

@@ -34,8 +34,14 @@ const label = (x, y, text, anchor = "middle", attributes = {}) =>
 
 function format(value, digits = 4) {
   const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
-  const plain = size === 0 || (size >= 10 ** -digits && size < 1e5);
+  const plain = size === 0 || (size >= Math.min(10 ** -digits, 1e-3) && size < 1e5);
   return (plain ? String(rounded) : rounded.toExponential()).replaceAll("-", "−").replace("+", "");
+}
+
+/** Near ±1 it has more digits, or the 1 − a in a saturated neuron's slope would read as 0. */
+function operand(value) {
+  const gap = Math.abs(1 - Math.abs(value));
+  return format(value, gap > 0 && gap < 0.01 ? Math.min(3 - Math.floor(Math.log10(gap)), 12) : 4);
 }
 
 const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);

@@ -1,15 +1,16 @@
 // One neuron's arithmetic: Python's equations, with Python's numbers in their gaps.
 
-const figure = (name, value) => html("b", { "data-quantity": name }, format(value));
+const figure = (name, value) => html("b", { "data-quantity": name }, operand(value));
 
 function drawEquations(equations, values, neuron) {
   return Object.entries(equations).map(([name, side]) => {
     const filled = (fill) => side.replace(/\{(.+?)\}/g, (_, key) => fill(key));
-    const numbers = filled((key) => format(values[key][neuron]).replace(/^−.*/, "($&)"));
+    const numbers = filled((key) => operand(values[key][neuron]).replace(/^−.*/, "($&)"));
     const sides = [...new Set([filled((key) => key), numbers])];
-    const result = values[name][neuron], shown = sides.filter((each) => each !== format(result));
+    const result = values[name][neuron], shown = sides.filter((each) => each !== operand(result));
     return html("p", { class: "equation" },
-      name, ...shown.flatMap((each) => [" ", html("span", {}, `= ${each}`)]), " = ", figure(name, result));
+      name, ...shown.flatMap((each) => [" ", html("span", {}, `= ${each}`)]), " ",
+      html("span", {}, "= ", figure(name, result)));
   });
 }
 
@@ -46,7 +47,7 @@ function drawNeuron(view, step, { layer, neuron }) {
   }
   const { in: incoming, back, values } = view.layers[layer], equations = data.equations[layer];
   const written = (kind) => drawEquations(equations[kind], values, neuron);
-  const named = !back && nameOf(layer, neuron) !== String(neuron);
+  const named = !back && nameOf(layer, neuron) !== `y${neuron}`;
   const parts = [
     html("h2", {}, `Layer ${layer}, neuron ${neuron}${named ? `: ${nameOf(layer, neuron)}` : ""}`),
     part("forward", "Forward: weigh the inputs, then activate",
@@ -60,7 +61,7 @@ function drawNeuron(view, step, { layer, neuron }) {
         !!back && drawSum(["back from", "weight", "its δ", "product"], layer + 1, back, neuron, "∂L/∂a"),
         ...written("backward")),
       part("gradients", "Gradients: δ times what each weight carried",
-        drawTerms(["weight from", "δ", "input", "∂L/∂w"], layer - 1, incoming.index[neuron], gradient),
+        drawTerms(["from", "δ", "input", "∂L/∂w"], layer - 1, incoming.index[neuron], gradient),
         stated("∂L/∂bias = δ", values["δ"][neuron])),
     );
   }

@@ -4,7 +4,7 @@ const scaled = (from, to, start, end) => (value) => start + ((value - from) / (t
 
 function drawCurve(frame) {
   const chart = byId("curve"), { epochs, lines } = data.curve;
-  const width = chart.clientWidth, height = data.surface ? 170 : 120, left = 44, bottom = height - 20;
+  const width = chart.clientWidth, height = data.surface ? 170 : 120, left = 52, bottom = height - 20;
   const losses = Object.values(lines).flat(), least = Math.min(...losses), most = Math.max(...losses);
   const logarithmic = least > 0 && most > 30 * least, bend = logarithmic ? Math.log10 : (loss) => loss;
   const across = scaled(0, Math.log1p(epochs.at(-1)), left, width - 18), up = scaled(bend(least), bend(most), bottom, 8);

@@ -17,7 +17,10 @@ function caption({ kind, layer }, view) {
     return [bold("The inputs. "), "This row's numbers enter on the left, and weights join each layer to the next. Press Next to send them through."];
   }
   if (kind === "forward") {
-    return [bold(`Forward through layer ${layer}. `), `Each neuron adds up weight × input, and its bias, to get z. It passes on a = ${data.activations[layer]}(z).`];
+    const activation = data.activations[layer];
+    return [bold(`Forward through layer ${layer}. `), `Each neuron adds up weight × input, and its bias, to get z. ${activation === "softmax"
+      ? "Softmax then turns the layer's z into shares that add up to 1."
+      : `Its activation a is the ${activation} of z.`}`];
   }
   if (kind === "loss") {
     return [bold("The loss "), `says how far the outputs are from their targets. Here the ${data.lossName} is L = `, figure("L", view.loss), "."];
@@ -33,9 +36,10 @@ function caption({ kind, layer }, view) {
 const state = { step: 0, row: data.firstRow, frame: data.views.length - 1 };
 const currentView = () => data.views[state.frame][state.row];
 
-/** The neuron of a layer that has most to show: the largest activation. */
-function notable(layer) {
-  const sizes = currentView().layers[layer].values.a.slice(0, MOST_CELLS).map(Math.abs);
+/** The neuron of a layer that has most to show: the largest activation, or going back, delta. */
+function notable({ kind, layer }) {
+  const { values } = currentView().layers[layer];
+  const sizes = values[kind === "forward" ? "a" : "δ"].slice(0, MOST_CELLS).map(Math.abs);
   return { layer, neuron: Math.max(sizes.indexOf(largest(sizes)), 0) };
 }
 
@@ -60,7 +64,9 @@ function show(changes) {
 function goTo(step) {
   if (!steps[step]) return;
   const { layer } = steps[step];
-  show({ step, chosen: layer >= 0 && layer !== state.chosen.layer ? notable(layer) : state.chosen });
+  show({ step, chosen: layer >= 0 && layer !== state.chosen.layer ? notable(steps[step]) : state.chosen });
+  const panel = byId("neuron"), now = panel.querySelector(".now");
+  panel.scrollTop = now ? now.offsetTop + now.offsetHeight + 12 - panel.clientHeight : 0;
 }
 
 byId("steps").append(...steps.map((step, at) => {
@@ -114,4 +120,4 @@ if (data.curve) {
 }
 
 window.onresize = () => show({});
-show({ chosen: notable(0) });
+show({ chosen: notable(steps[1]) });

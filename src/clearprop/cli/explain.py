@@ -1,0 +1,92 @@
+"""`clearprop explain`: a page that steps through a saved model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clearprop.cli.reading import (
+    ModelFile,
+    Reading,
+    find_columns,
+    read_input,
+    read_model,
+    with_reading,
+)
+from clearprop.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from clearprop.explain.subject import Subject
+    from clearprop.model import Model
+    from clearprop.tables.cells import Cells
+
+
+@with_reading
+def explain(
+    model_file: ModelFile,
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A table, or - for standard input.")
+    ] = None,
+    *,
+    row: Annotated[int, typer.Option(min=0, help="The row of FILE to follow, from 0.")] = 0,
+    member: Annotated[int, typer.Option(min=0, help="Which network of an ensemble, from 0.")] = 0,
+    target: Annotated[
+        list[str] | None,
+        typer.Option("--target", "-t", metavar="COLUMN", help="If it is not as in training."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default MODEL-explained.html.")
+    ] = None,
+    reading: Reading,
+) -> None:
+    """Write a page that follows a row forward, and if it has its target, backward."""
+    import numpy as np
+
+    from clearprop.cli.writing import check_outputs
+    from clearprop.explain.subject import Subject
+    from clearprop.explain.walkthrough import walkthrough
+
+    if file is None and (row or target):
+        raise ValueError("--row and --target need a FILE")
+    output = output or Path(f"{model_file.stem}-explained.html")
+    check_outputs([output], filter(None, [model_file, file]))
+    model, note = read_model(model_file), ""
+    if file is None:
+        zeros = np.zeros((1, model.networks[0].architecture.sizes[0]))
+        subject, note = Subject.of_matrix(model, zeros, member), "With no table, every input is 0."
+    else:
+        cells = read_input(file, reading, model)
+        subject = _rows(model, cells, find_columns(cells, target or ()), row, member)
+    place = int(subject.numbers.searchsorted(row))
+    walkthrough(subject, place, title=f"Inside {model_file.name}", note=note).save(output)
+    print(printable(f"Wrote {output}. Open it in a browser."))
+
+
+def _rows(model: Model, cells: Cells, targets: list[str], row: int, member: int) -> Subject:
+    """The rows that have an answer, if `row` is one of them, and otherwise all, without answers."""
+    from clearprop.explain.subject import Subject, require_index
+    from clearprop.problem.answers import UNKNOWN, read_answers
+    from clearprop.problem.evaluation import _spare, _target
+    from clearprop.problem.inputs import model_columns, named_for
+    from clearprop.tables.names import fold_name
+
+    require_index("row", row, cells.frame.height)
+    if not targets:
+        cells = named_for(model, cells)
+        wanted = model.target.names or cells.targets or _spare(model, cells)
+        if set(map(fold_name, wanted)) <= set(map(fold_name, cells.frame.columns)):
+            targets = [cells.series(name).name for name in wanted]
+    inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
+    subject = Subject.of_columns(model, model_columns(model, inputs), member)
+    if not targets:
+        return subject
+    target = _target(model, tuple(targets), len(subject.output_names))
+    known, answers = read_answers(cells, target)
+    if target.labels:
+        known = known.copy()
+        known[known] = met = answers != UNKNOWN
+        answers = answers[met]
+    return subject.answered(answers, known) if known[row] else subject

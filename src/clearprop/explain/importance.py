@@ -1,0 +1,49 @@
+"""How much a table model leans on each original column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from clearprop.core.arrays import Array
+from clearprop.model import Model
+from clearprop.problem.scores import scores
+
+MOST_COLUMNS = 100
+"""Each costs a pass over the rows, so in a wider table only the likeliest are measured."""
+_WORK, _FEWEST_ROWS, _MOST_ROWS, _REPEATS = 6e10, 100, 3000, 3
+
+
+def permutation_importance(
+    model: Model, columns: Sequence[pl.Series], answers: Array
+) -> dict[str, Array]:
+    """By column, largest first: the (repeats,) rises in log loss or RMSE on shuffling it."""
+    encoder, rng = model.encoder, np.random.default_rng(0)
+    assert encoder is not None
+    passes = min(len(columns), MOST_COLUMNS) * _REPEATS
+    affordable = int(_WORK / passes / sum(len(network.buffer) for network in model.networks))
+    rows = rng.permutation(len(answers))[: np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)]
+    inputs, sources = encoder.encode([column.gather(rows) for column in columns]), encoder.sources
+
+    def error() -> float:
+        found = scores(model.target, model.outputs(inputs), answers[rows])
+        return found.get("log_loss", found.get("rmse")) or 0.0
+
+    def error_without(column: int) -> float:
+        """A row is encoded alone, so shuffling a column's inputs together shuffles the column."""
+        own = np.flatnonzero(sources == column)
+        kept = inputs[:, own]
+        inputs[:, own] = rng.permutation(kept)
+        shuffled, inputs[:, own] = error(), kept
+        return shuffled
+
+    reach = inputs.var(axis=0) * np.square(model.networks[0].weights[0]).sum(axis=0)
+    likeliest = np.argsort(-np.bincount(sources, reach))[:MOST_COLUMNS]
+    base = error()
+    rises = {
+        encoder.columns[column].name: np.array(
+            [error_without(column) - base for _ in range(_REPEATS)]
+        )
+        for column in likeliest
+    }
+    return dict(sorted(rises.items(), key=lambda item: -item[1].mean()))
