@@ -18,6 +18,7 @@ test: .venv/has-dev
 bench: .venv/has-bench
 	$(BENCH) benchmarks.training
 	$(BENCH) benchmarks.prediction
+	$(BENCH) benchmarks.explain
 	$(BENCH) benchmarks.mlp $(SHARED)
 
 $(BIN)/python:
