@@ -142,7 +142,7 @@ def test_errors_name_the_cause(text, message):
         ("a,b,c\nno idea,no idea,x\n1,2,y\n3,4,x\n", ["a", "b", "c"], 3),
         ("a,a\n1,2\n", ["a", "a_2"], 1),
         ("^a.*$,*\n1,x\n", ["^a.*$_", "*"], 1),
-        ("x\n1,5\n2,5\n", ["x"], 2),
+        ("x\n1,05\n2,5\n", ["x"], 2),
         ("name\nAnn Lee\nBo Chan\n", ["name"], 2),
     ],
 )
@@ -150,6 +150,19 @@ def test_header(text, names, height):
     frame = read(text)
     assert frame.columns == (names or [f"column_{i}" for i in range(frame.width)])
     assert frame.height == height
+
+
+def test_a_lone_cell_over_pairs_may_be_a_name_or_a_title():
+    text = "Results\n1,5\n2,7\n3,4\n"
+    with pytest.raises(ValueError, match="may be one number or two"):
+        read(text)
+    assert read(text, decimal=",").rows() == [(1.5,), (2.7,), (3.4,)]
+    assert read(text, separator=",").rows() == [(1, 5), (2, 7), (3, 4)]
+
+
+def test_expected_names_settle_the_header():
+    assert read("10,20\n1,2\n3,4\n", expected=("10", "20")).height == 2
+    assert read("red,cat\nblue,dog\n", expected=("column_0", "column_1")).height == 2
 
 
 def test_the_space_in_a_timestamp_is_no_separator():

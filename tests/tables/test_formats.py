@@ -1,6 +1,7 @@
 import gzip
 import io
 from datetime import datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -179,3 +180,13 @@ def test_the_format_option():
     assert read_cells(b"1 12:30\n", ReadOptions(format="csv")).frame.rows() == [(1, "12:30")]
     with pytest.raises(ValueError, match="option format is one of"):
         ReadOptions(format="doc")
+
+
+@pytest.mark.parametrize("name", ["sales.xls", "sales.ods"])
+def test_other_workbooks(name):
+    frame = read_table(Path(__file__).with_name("workbooks") / name)
+    assert frame.columns == ["city", "size", "day"]
+    assert frame.rows() == [
+        ("Málaga", 1.5, datetime(2024, 1, 31)),
+        ("Köln", 2, datetime(2024, 2, 1)),
+    ]

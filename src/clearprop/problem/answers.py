@@ -72,7 +72,10 @@ def _task_of(cells: Cells, name: str) -> tuple[Task, str]:
     values = cells.convert(column).values.drop_nulls()
     distinct = values.unique()
     few = len(distinct) <= min(MOST_NUMBERED_CLASSES, max(len(values) / 2, 2))
-    if few and (distinct == distinct.round()).all():
+    numbers = sorted(distinct) if few else []
+    # Classes are numbered from 0 or 1. A run such as 3 to 9 is a scale.
+    scale = len(numbers) > 2 and numbers[0] > 1 and numbers[-1] - numbers[0] < len(numbers)
+    if few and not scale and all(number.is_integer() for number in numbers):
         return "classification", f"as it holds only {len(distinct)} different whole numbers"
     return "regression", "as it holds amounts"
 

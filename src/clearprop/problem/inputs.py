@@ -11,7 +11,7 @@ from clearprop.core.arrays import Array
 from clearprop.model import Model
 from clearprop.tables.cells import Cells
 from clearprop.tables.columns import Column, Kind
-from clearprop.tables.names import is_unnamed
+from clearprop.tables.names import is_unnamed, listed
 
 _MANY_STRAYS = 10
 
@@ -77,6 +77,8 @@ def named_for(model: Model, cells: Cells) -> Cells:
             f"{lacking}, so it needs the columns of training in their order: "
             f"{len(inputs)} without the target, not {len(found)}"
         )
+    if not targets:
+        _report_spare(cells, found[len(inputs) :])
     return _renamed(cells, layouts[len(found)])
 
 
@@ -105,7 +107,22 @@ def _with_width(model: Model, cells: Cells) -> Cells:
         names += [f"x{int(names[-1][1:]) + at + 1}" for at in range(inputs - len(names))]
     if len(names) - inputs not in ((0,) if targets else (0, 1, _outputs(model))):
         raise ValueError(f"the model takes {inputs} columns of numbers, not {len(names)}")
+    _report_spare(cells, names[inputs:])
     return replace(cells, frame=pl.DataFrame([cells.series(name) for name in names + targets]))
+
+
+def _report_spare(cells: Cells, spare: Sequence[str]) -> None:
+    """Columns beyond the inputs are the targets, unless row numbers have pushed them there."""
+    if not spare:
+        return
+    first = cells.frame.to_series()
+    counting = first.dtype.is_integer() and len(first) > 2 and (first.diff() == 1).all()
+    if counting:
+        raise ValueError(
+            f"the table has more columns than the model takes, and its first, {first.name!r}, "
+            "may be row numbers; give the inputs alone"
+        )
+    warnings.warn(f"columns go by position, so not an input: {listed(spare)}", stacklevel=2)
 
 
 def _renamed(cells: Cells, names: Sequence[str]) -> Cells:

@@ -9,7 +9,7 @@ import polars as pl
 
 from clearprop.tables import numbers, words
 from clearprop.tables.columns import Column, Converted, Kind, convert_column, infer_column
-from clearprop.tables.names import find_column
+from clearprop.tables.names import find_column, fold_name
 from clearprop.tables.numbers import Mark
 
 Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
@@ -57,6 +57,8 @@ class Cells:
         with suppress(pl.exceptions.ColumnNotFoundError):
             if isinstance(name, str):
                 return self.frame[name]  # without listing the names, as there may be thousands
+        if isinstance(name, str) and (alike := self._by_folded_name.get(fold_name(name))):
+            return self.frame[find_column(alike, name)]
         if self.options.format == "libsvm" and str(name)[:1] == "x" and str(name)[1:].isdecimal():
             return pl.zeros(self.frame.height, eager=True).alias(str(name))  # zeros are left out
         try:
@@ -80,6 +82,13 @@ class Cells:
         return convert_column(
             series, column, decimal=self._decimal, day_first=self.options.day_first
         )
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            names.setdefault(fold_name(name), []).append(name)
+        return names
 
     @cached_property
     def _decimal(self) -> Mark | None:

@@ -1,0 +1,99 @@
+"""What `clearprop fit` tells: as facts for JSON, and as text made from the same facts."""
+
+from collections import Counter
+from typing import Any
+
+from clearprop.cli.terminal import counted, print_grid, print_scores, printable
+from clearprop.problem.study import Outcome, Roles, Study
+from clearprop.tables.cells import Cells
+from clearprop.tables.names import listed
+
+_LISTED_COLUMNS, _LISTED_LABELS = 100, 10
+
+
+def file_facts(cells: Cells) -> dict[str, Any]:
+    how = ("format", "encoding", "separator", "header", "sheet")
+    return {name: getattr(cells.options, name) for name in how} | {"rows": cells.frame.height}
+
+
+def column_facts(study: Study, roles: Roles) -> list[dict[str, Any]]:
+    table = study.table
+    facts: dict[str, dict[str, Any]] = {
+        name: {"name": name, "role": "dropped"} for name in table.names
+    }
+    for column, values in zip(table.columns, table.values, strict=True):
+        spelling = {
+            "categories": values.drop_nulls().n_unique() if column.kind == "category" else None,
+            "unit": column.unit or None,
+            "decimal": column.decimal if column.kind == "number" else None,
+            "day_first": column.day_first if column.kind == "date" else None,
+        }
+        facts[column.name] |= {"role": "input", "kind": column.kind, "missing": values.null_count()}
+        facts[column.name] |= {name: fact for name, fact in spelling.items() if fact is not None}
+    for name in facts.keys() & {roles.group, *roles.targets}:
+        facts[name]["role"] = "target" if name in roles.targets else "group"
+    return list(facts.values())
+
+
+def result_facts(
+    study: Study, outcome: Outcome, columns: list[dict[str, Any]], rows: int
+) -> dict[str, Any]:
+    target = study.table.target
+    return {
+        "rows_without_target": rows - len(study.table),
+        "columns": columns,
+        "left_out": outcome.model.about.get("left_out", {}),
+        "task": target.task,
+        "targets": target.names,
+        "labels": target.labels,
+        "rows_held_out": study.split.held,
+        "rows_before_scoring": study.split.learnt,
+        "scores": outcome.scores,
+        "baseline": outcome.baseline,
+        "rows_learnt": outcome.rows,
+        "learnt_from_all_rows": outcome.rows == len(study.table),
+    }
+
+
+def print_plan(read: str, columns: list[dict[str, Any]], study: Study) -> None:
+    print(printable(read), end="\n\n")
+    rows = [[each["name"], each.get("kind", each["role"]), _remarks(each)] for each in columns]
+    print_grid(["column", "read as", ""], rows[:_LISTED_COLUMNS])
+    if rest := Counter(kind for _, kind, _ in rows[_LISTED_COLUMNS:]):
+        more = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
+        print(f"  and {more}; --json lists them all")
+    target = study.table.target
+    line = f"Task: {target.task} of {listed(target.names)}, {study.reason}."
+    if target.labels:
+        line += f" Labels: {listed(target.labels, _LISTED_LABELS)}."
+    print(f"\n{printable(line)}", flush=True)
+
+
+def _remarks(column: dict[str, Any]) -> str:
+    remarks = [
+        "categories" in column and counted(column["categories"], "value"),
+        "unit" in column and f"in {column['unit']}",
+        column.get("decimal") == "," and "decimal comma",
+        "day_first" in column and f"{'day' if column['day_first'] else 'month'} first",
+        column.get("missing") and f"{column['missing']:,} missing",
+    ]
+    return ", ".join(remark for remark in remarks if remark)
+
+
+def print_result(facts: dict[str, Any], roles: Roles) -> None:
+    for name, reason in list(facts["left_out"].items())[:_LISTED_COLUMNS]:
+        print(printable(f"Left out: {name!r} {reason}."))
+    if facts["scores"]:
+        which = "the latest " if roles.time else ""
+        apart = f", whose {roles.group!r} it never met" if roles.group else ""
+        held, learnt = counted(facts["rows_held_out"], "held-out row"), facts["rows_before_scoring"]
+        print(f"\nScore of a model of {learnt:,} rows on {which}{held}{printable(apart)}:")
+        print_scores(facts["scores"], facts["baseline"], facts["task"])
+    else:
+        print("\nNo rows were held out, so there is no score.")
+    rows = counted(facts["rows_learnt"], "row")
+    source = f"all {rows}" if facts["learnt_from_all_rows"] else f"the {rows} of the training part"
+    print()
+    print(printable(f"Saved {facts['model']}, learnt from {source}, in {facts['seconds']:.1f} s."))
+    if facts["report"]:
+        print(printable(f"Wrote {facts['report']}."))
