@@ -4,7 +4,7 @@ BIN := .venv/bin
 # These variables pin OpenBLAS to older kernels, which would handicap the peers.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test bench
+.PHONY: demo test bench bench-sql
 
 demo: .venv/has-dev
 	$(BIN)/clearprop demo digits
@@ -20,6 +20,12 @@ bench: .venv/has-bench
 	$(BENCH) benchmarks.prediction
 	$(BENCH) benchmarks.explain
 	$(BENCH) benchmarks.mlp $(SHARED)
+	$(BENCH) benchmarks.scaling $(SHARED)
+
+# These start their own PostgreSQL server, with the helpers in tests/.
+bench-sql: .venv/has-bench-sql
+	PYTHONPATH=tests $(BENCH) benchmarks.sql $(SHARED)
+	PYTHONPATH=tests $(BENCH) benchmarks.exports $(SHARED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

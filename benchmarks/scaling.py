@@ -30,7 +30,7 @@ def write_table(path: Path, rows: int) -> None:
             x[:, -4:][rng.random((len(x), 4)) < 0.05] = np.nan
             words = pl.DataFrame(codes, schema=[f"c{at}" for at in range(CATEGORIES)])
             block = pl.DataFrame(x, schema=[f"x{at}" for at in range(NUMBERS)]).fill_nan(None)
-            block = block.with_columns(*("k" + each.cast(pl.String) for each in words), y=label)
+            block = block.hstack(words.select(pl.all().cast(pl.String) + "k")).with_columns(y=label)
             block.write_csv(file, include_header=first == 0)
 
 

@@ -325,3 +325,16 @@ def test_every_published_file_trains(fit, run, shared):
         found = facts["rows"], len(facts["columns"]), facts["task"]
         assert found == (entry["rows"], entry["columns"], entry["task"]), path
         assert len(rows_of(run("predict model", path))) == entry["rows"], path
+
+
+def test_a_terminal_gets_no_control_codes(run, monkeypatch):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    TABLE.with_columns(pl.col("left") + "\x1b[2J").write_parquet("codes.parquet")
+    run("fit codes.parquet -t left --epochs 1 --no-refit")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", screen := io.TextIOWrapper(Terminal()))
+        run("predict codes.safetensors codes.parquet")
+    assert screen.buffer.getvalue().count(rb"\x1b[2J") == ROWS
