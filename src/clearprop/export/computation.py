@@ -9,11 +9,10 @@ import numpy as np
 
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
-from clearprop.core.expression import Expr, exp, log, maximum, minimum, variable, where
+from clearprop.core.expression import Expr, exp, maximum, minimum, variable, where
 from clearprop.core.parameters import Parameters
 from clearprop.export.spellings import BOOLEANS
 from clearprop.model import Model
-
 from clearprop.tables.columns import Column
 from clearprop.tables.encoder import FARTHEST, FORMULAS, Encoder, Signal
 
@@ -23,7 +22,7 @@ Block = TypeVar("Block")
 x, y, missing = map(variable, ["x", "y", "missing"])
 
 
-class Numbers(Protocol[Block]):
+class Backend(Protocol[Block]):
     def apply(self, formula: Expr, **values: Block | Sequence[float]) -> Block:
         """`formula` element by element. A sequence holds a constant for each of the width."""
 
@@ -33,8 +32,6 @@ class Numbers(Protocol[Block]):
     def largest(self, block: Block) -> Block:
         """(rows, 1): each row's maximum."""
 
-
-class Backend(Numbers[Block], Protocol):
     def matrix(self) -> Block:
         """The inputs of a model that has no encoder."""
 
@@ -86,18 +83,15 @@ def _last_layer(model: Model) -> int:
     return model.networks[0].architecture.sizes[-1]
 
 
-def activate(name: str, z: Block, backend: Numbers[Block]) -> tuple[Block, Block]:
-    """The z that formulas take, which for softmax is shifted by log Σ e^z, and a."""
-    if name == "softmax":
-        z = backend.apply(x - y, x=z, y=backend.largest(z))
-        z = backend.apply(x - log(y), x=z, y=backend.total(backend.apply(exp(x), x=z)))
-    return z, backend.apply(ACTIVATIONS[name].value, z=z)
-
-
 def _forward(network: Parameters, a: Block, backend: Backend[Block]) -> Block:
     layers = zip(network.weights, network.biases, network.architecture.activations, strict=True)
     for weights, biases, name in layers:
-        _, a = activate(name, backend.dense(a, weights, biases), backend)
+        z = backend.dense(a, weights, biases)
+        if name == "softmax":
+            powers = backend.apply(exp(x - y), x=z, y=backend.largest(z))
+            a = backend.apply(x / y, x=powers, y=backend.total(powers))
+        else:
+            a = backend.apply(ACTIVATIONS[name].value, z=z)
     return a
 
 

@@ -1,6 +1,14 @@
 """How large a model each database takes as inline SQL, in weights and biases."""
 
-SQL_WEIGHTS = {"postgres": 10**9, "duckdb": 10**9, "sqlite": 10**9}
+SQL_WEIGHTS = {"postgres": 20_000, "duckdb": 1_000_000, "sqlite": 10_000}
+"""Planning a query of this size takes a second or two, and half a gigabyte in PostgreSQL.
 
-COMPACT_WEIGHTS = 4_000
-"""The count of weights and biases, over all of a model's networks, that fits every dialect."""
+Beyond it the time grows with the square of the size in SQLite, and nearly so in PostgreSQL.
+"""
+
+COMPACT_WEIGHTS = min(SQL_WEIGHTS.values())
+"""The count, over all of a model's networks, that fits every dialect.
+
+One network of this size may have any width or depth, with up to about 1,600 outputs. Several need
+all their inputs at once, so they may have up to about 1,300, less their widest layers.
+"""

@@ -6,9 +6,8 @@ from itertools import islice, pairwise
 
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.architecture import Architecture
-from clearprop.core.expression import variable
+from clearprop.core.expression import exp, log, variable
 from clearprop.core.losses import loss_formulas
-from clearprop.export.computation import activate
 from clearprop.export.sql.arithmetic import GuardedArithmetic, Terms
 from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.terms import Term
@@ -17,7 +16,7 @@ STORED = Bounds(-1e30, 1e30, 1e-30)
 """Weights and cells are kept within these, so that most operations on them need no guard."""
 
 arithmetic = GuardedArithmetic()
-_a, _delta, _total = map(variable, ["a", "delta", "total"])
+_z, _a, _delta, _largest, _total = map(variable, ["z", "a", "delta", "largest", "total"])
 
 
 @dataclass
@@ -47,12 +46,12 @@ def weight_count(architecture: Architecture) -> int:
 
 def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: Terms) -> Pass:
     """`weights` runs layer by layer and neuron by neuron, each neuron's bias after its weights."""
-    remaining, layers, matrices = iter(weights), [], []
+    remaining, layers, matrices, x = iter(weights), [], [], _tamed(x)
     for neurons, name in zip(architecture.sizes[1:], architecture.activations, strict=True):
-        x = _tamed(x)
         matrices.append([list(islice(remaining, len(x) + 1)) for _ in range(neurons)])
         z = [_dot(row[:-1], x, row[-1]) for row in matrices[-1]]
-        shifted, a = activate(name, z, arithmetic)
+        shifted = _log_softmax(z) if name == "softmax" else z
+        a = _tamed(arithmetic.apply(ACTIVATIONS[name].value, z=shifted))
         layers.append(Layer(x, z, a, []))
         x = a
 
@@ -75,6 +74,12 @@ def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: 
         formula = _delta * ACTIVATIONS[architecture.activations[at]].slope
         layer.delta = _tamed(arithmetic.apply(formula, delta=sent, z=layer.z, a=layer.a))
     return Pass(layers, *arithmetic.total(loss))
+
+
+def _log_softmax(z: Terms) -> Terms:
+    z = arithmetic.apply(_z - _largest, z=z, largest=arithmetic.largest(z))
+    total = arithmetic.total(arithmetic.apply(exp(_z), z=z))
+    return arithmetic.apply(_z - _total, z=z, total=arithmetic.apply(log(_total), total=total))
 
 
 def _tamed(terms: Terms) -> Terms:

@@ -16,6 +16,8 @@ Connection: TypeAlias = "psycopg.Connection[Any]"
 Database: TypeAlias = "str | Connection"
 """A URL, a libpq string such as "dbname=shop", or an open connection."""
 
+URL = re.compile(r"^postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
+"""With or without the driver that SQLAlchemy names in it."""
 _SPLIT_PASSWORD = re.compile(r"\w+://[^/@:]*:.*[/@].*@")
 """libpq would take the rest of such a password for the host, and print it."""
 
@@ -45,6 +47,7 @@ def connected(database: Database) -> Iterator[Connection]:
 def _opened(address: str) -> Connection:
     import psycopg
 
+    address = URL.sub("postgresql://", address)
     try:
         psycopg.conninfo.conninfo_to_dict(address)
         malformed = bool(_SPLIT_PASSWORD.match(address))
@@ -70,9 +73,14 @@ def _borrowed(connection: Connection) -> Iterator[Connection]:
             connection.autocommit = before
 
 
-def fetch(connection: Connection, query: str) -> list[tuple[Any, ...]]:
-    """Tuples with exact floats, whatever the connection's row factory and settings."""
+def execute(connection: Connection, statement: str, binary: bool = False) -> psycopg.Cursor[Any]:
+    """Without parameters, so that a % is only a %. Rows are tuples, whatever the row factory."""
     import psycopg
 
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
-    return cursor.execute(query.encode(connection.info.encoding), binary=True).fetchall()
+    return cursor.execute(statement, binary=binary)
+
+
+def fetch(connection: Connection, query: str) -> list[tuple[Any, ...]]:
+    """In binary, so that floats are exact whatever the server's settings."""
+    return execute(connection, query, binary=True).fetchall()

@@ -6,13 +6,11 @@ neuron and a sum() for each weight's gradient, and it is planned only once.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.optimizers import RULES
 from clearprop.export.sql.bounds import Bounds
@@ -29,6 +27,10 @@ MOST_WEIGHTS = 10_000
 DIVERGED = "22003"
 """The SQLSTATE of a float's overflow."""
 REACHED = "reached the loss bound"
+
+_GRADIENT = Bounds(-1e150, 1e150)
+"""A larger one may overflow, which is rightly an error: training has diverged."""
+_lines = "\n".join
 
 # JIT would compile each step anew. These last until the next commit, and so leave no trace.
 _SETTINGS = """
@@ -139,12 +141,9 @@ END""")
     )
 
 
-_lines = "\n".join
-
-
 def _start(network: Network, store: Store, existing: str) -> str:
     """Statements that leave the starting weights in `w`, and the store ready."""
-    architecture: Architecture = network.architecture
+    architecture = network.architecture
     if existing == "resume":
         return f"""
 IF {comment_on(store.weights)} IS DISTINCT FROM {literal(comment(architecture))} THEN
@@ -153,7 +152,7 @@ END IF;
 w := {store.flat_weights};"""
     pairs = zip(network.weights, network.biases, strict=True)
     flat = np.concatenate([np.column_stack(pair).ravel() for pair in pairs]).tolist()
-    if not all(math.fabs(weight) < STORED.high for weight in flat):
+    if not all(abs(weight) < STORED.high for weight in flat):
         raise ValueError(f"The network's weights must be finite and below {STORED.high:g}.")
     drop = store.drop() if existing == "replace" else ""
     return f"{drop}{store.create(architecture)}\nw := '{{{', '.join(map(repr, flat))}}}';"
@@ -176,7 +175,7 @@ def _epoch(
         "loss": _sum(one_row.loss),
         "size": Term(["count(*)"]),
     }
-    gradient = [Term([f"g[{at}]"], Bounds(*_ANY_SUM)) for at in range(1, len(weights) + 1)]
+    gradient = [Term([f"g[{at}]"], _GRADIENT) for at in range(1, len(weights) + 1)]
     updated = arithmetic.apply(
         RULES["sgd"]["w"],
         w=[Term([name], STORED) for name in weights],
@@ -197,14 +196,11 @@ step := {POSTGRES.constant(rate)}{" / batch_rows" if mean else ""};
         "place" if seed is None else f"hashint8extended(place, {seed % 2**31 << 32} + this_epoch)"
     )
     return f"""FOR batch IN SELECT {", ".join(f"array_agg({name}) AS {name}" for name in columns)}
-FROM (SELECT *, (row_number() OVER (ORDER BY {order}) - 1) / {batch_size} AS number FROM {COPY}) AS rows
+FROM (SELECT *, (row_number() OVER (ORDER BY {order}) - 1) / {batch_size} AS number
+  FROM {COPY}) AS rows
 GROUP BY number ORDER BY number LOOP
 {step}
 END LOOP;"""
-
-
-_ANY_SUM = -1e150, 1e150
-"""A larger gradient may overflow, which is rightly an error: training has diverged."""
 
 
 def _bound(one_row: Pass, until: float, divided: str, epochs: int) -> str:

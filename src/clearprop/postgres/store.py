@@ -53,7 +53,8 @@ CREATE TABLE {self.history} (epoch int PRIMARY KEY, loss float8 NOT NULL);
 COMMENT ON TABLE {self.weights} IS {literal(comment(architecture))};
 COMMENT ON TABLE {self.history} IS {literal(MARK + "the loss met during each epoch")};
 INSERT INTO {self.weights} SELECT layer, neuron, '{{}}', 0
-FROM (VALUES {", ".join(map(str, layers))}) AS layers (layer, size), generate_series(0, size - 1) AS neuron;
+FROM (VALUES {", ".join(map(str, layers))}) AS layers (layer, size),
+  generate_series(0, size - 1) AS neuron;
 CREATE FUNCTION {self.trace} (inputs float8[], targets float8[])
 RETURNS TABLE (layer int, neuron int, z float8, a float8, delta float8, dw float8[], db float8)
 LANGUAGE plpgsql STABLE STRICT SET jit = off SET plan_cache_mode = force_generic_plan

@@ -10,7 +10,14 @@ import numpy as np
 
 from clearprop.core.parameters import Parameters
 from clearprop.network import Network
-from clearprop.postgres.connection import Connection, Database, DatabaseError, connected, fetch
+from clearprop.postgres.connection import (
+    Connection,
+    Database,
+    DatabaseError,
+    connected,
+    execute,
+    fetch,
+)
 from clearprop.postgres.script import DIVERGED, REACHED, training_script
 from clearprop.postgres.store import MARK, Store, architecture_in, comment_on
 from clearprop.training.history import DivergenceError, History
@@ -50,7 +57,7 @@ def train(
         with connected(database) as connection:
             connection.add_notice_handler(notice)
             try:
-                connection.execute(script.encode(connection.info.encoding))
+                execute(connection, script)
             finally:
                 connection.remove_notice_handler(notice)
             trained = _read(connection, store)

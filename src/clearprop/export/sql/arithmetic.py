@@ -11,8 +11,8 @@ import numpy as np
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, evaluate
 from clearprop.export.sql.bounds import LARGEST, PRECISION, RULES, SMALLEST, Bounds
-from clearprop.export.sql.dialects import POSTGRES, Dialect
-from clearprop.export.sql.terms import Term, sql, tree
+from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
+from clearprop.export.sql.terms import Term, joined, sql, tree
 
 Terms = list[Term]
 
@@ -85,9 +85,21 @@ def _literals(weights: Array) -> list[list[str]]:
     return [[text if "e" in text else text + "e0" for text in row] for row in rows]
 
 
+class ListArithmetic(Arithmetic):
+    """For DuckDB, whose own inner product is planned and run sooner than a written-out sum."""
+
+    def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
+        x = joined("[", ", ", [sql("coalesce({0}, 0)", each) for each in inputs], "]")
+        template = "(list_inner_product({0}, '[{1}]'::DOUBLE[]) + {2})"
+        return [
+            sql(template, x, ", ".join(row), self.dialect.constant(bias))
+            for row, bias in zip(weights.astype(str).tolist(), biases, strict=True)
+        ]
+
+
 _TAME = 1e150
 """Numbers from its inverse up to it can be multiplied and divided safely."""
-_MOST_EXPONENT = 230.0
+_MOST_EXPONENT = 700.0
 
 
 class GuardedArithmetic(Arithmetic):
@@ -167,4 +179,6 @@ class GuardedArithmetic(Arithmetic):
 
 
 def arithmetic_for(dialect: Dialect) -> Arithmetic:
-    return GuardedArithmetic() if dialect is POSTGRES else Arithmetic(dialect)
+    if dialect is POSTGRES:
+        return GuardedArithmetic()
+    return ListArithmetic(dialect) if dialect is DUCKDB else Arithmetic(dialect)

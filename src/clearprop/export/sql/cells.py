@@ -131,7 +131,7 @@ class Cells:
         """Trimmed text, in which at least the ASCII letters are in lower case."""
         dialect = self._dialect
         padding = " || ".join(dialect.character.format(ord(c)) for c in PADDING if c != "\0")
-        return sql("lower(ltrim(rtrim({0}, {1}), {1}))", text, padding)
+        return sql("lower(trim({0}, {1}))", text, padding)
 
     def _replaced(self, text: Term, changes: Mapping[str, str]) -> Term:
         for pair in changes.items():

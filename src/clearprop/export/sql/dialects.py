@@ -63,6 +63,10 @@ class Dialect:
             raise ValueError(f"{self.title} cuts names off at {self.name_bytes} bytes: {name!r}.")
         return self.identifier(name, schema)
 
+    def folded(self, name: str) -> str:
+        """Names that fold alike are the same column. Only ASCII letters lose their case."""
+        return name if self is POSTGRES else name.encode().lower().decode()
+
     def finite(self, number: str) -> str:
         """A condition. It fails for NaN too, which sorts last where it is not NULL."""
         return f"abs({number}) <= {self.constant(LARGEST)}"

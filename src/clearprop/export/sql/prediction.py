@@ -41,22 +41,19 @@ def to_sql(
     """
     model, chosen = as_model(model), dialect_named(dialect)
     _require_small(model, chosen)
-    # PostgreSQL runs the stages once for each row, so that a filter on the view can use an index.
     lateral = chosen is POSTGRES
 
     def cell(name: str) -> Term:
         return Term([f"source.{chosen.identifier(name)}"], from_source=not lateral)
 
-    backend = _Backend(model, [cell(name) for name in _input_names(model, inputs)], chosen)
+    backend = _Backend(model, [cell(name) for name in _input_names(model, inputs, chosen)], chosen)
     answers = _answers(model, computation.outputs(model, backend), backend)
     kept = [(name, cell(name)) for name in ([keep] if isinstance(keep, str) else keep)]
     _require_distinct([name for name, _ in kept + answers], chosen)
     outputs = {chosen.new_identifier(name): term for name, term in answers}
     source = f"{chosen.identifier(table, schema)} AS source"
     if lateral:
-        listed = "".join(f"{term.parts[0]}, " for _, term in kept)
-        stages = select(outputs, None, chosen)
-        query = f"SELECT {listed}model.* FROM {source}, LATERAL (\n{stages}\n) AS model"
+        query = _for_each_row(outputs, [str(term) for _, term in kept], source)
     else:
         carried = {chosen.identifier(name): term for name, term in kept}
         query = select(carried | outputs, source, chosen)
@@ -65,28 +62,46 @@ def to_sql(
     )
 
 
+def _for_each_row(outputs: dict[str, Term], kept: list[str], source: str) -> str:
+    """In PostgreSQL the stages are a lateral subquery, so a filter on the view can use an index.
+
+    Asking for only the first of a million copies divides the planner's estimate of their cost by
+    as much. At the true cost it would call its JIT compiler, which takes far longer than it saves.
+    """
+    stages = select(outputs | {"copy": Term(["generate_series(1, 1000000)"])}, None, POSTGRES)
+    listed = ", ".join([*kept, *(f"model.{name}" for name in outputs)])
+    return f"SELECT {listed}\nFROM {source}, LATERAL (\n{stages} LIMIT 1\n) AS model"
+
+
 def _require_small(model: Model, dialect: Dialect) -> None:
     count = sum(array.size for each in model.networks for array in (*each.weights, *each.biases))
     if count > (limit := SQL_WEIGHTS[dialect.name]):
         raise ValueError(
-            f"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at most. "
-            "Train one that fits with `clearprop fit --compact`, or with compact=True on a table "
-            "estimator; or export this one to ONNX."
+            f"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at "
+            "most. Train one that fits with `clearprop fit --compact`, or with compact=True on a "
+            "table estimator; or export this one to ONNX."
         )
 
 
-def _input_names(model: Model, given: Sequence[str] | None) -> Sequence[str]:
+def _input_names(model: Model, given: Sequence[str] | None, dialect: Dialect) -> Sequence[str]:
     width = model.networks[0].architecture.sizes[0]
     names = [column.name for column in model.encoder.columns] if model.encoder else []
     names = names or list(model.input_names) or [f"x{at}" for at in range(width)]
     if given is not None and len(given) != len(names):
         raise ValueError(f"The model takes {len(names)} columns, but inputs names {len(given)}.")
-    return names if given is None else given
+    if given is not None:
+        return given
+    # Where case is ignored, "a" beside "A" cannot be a column. DuckDB loads it as "a_1".
+    met: Counter[str] = Counter()
+    for at, name in enumerate(names):
+        if copies := met[dialect.folded(name)]:
+            names[at] += f"_{copies}"
+        met[dialect.folded(name)] += 1
+    return names
 
 
 def _require_distinct(names: list[str], dialect: Dialect) -> None:
-    folded = names if dialect is POSTGRES else map(str.lower, names)
-    name, count = Counter(folded).most_common(1)[0]
+    name, count = Counter(map(dialect.folded, names)).most_common(1)[0]
     if count > 1:
         raise ValueError(f"The result would have {count} columns named {name!r}.")
 

@@ -1,0 +1,58 @@
+import os
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import psycopg
+import pytest
+from databases import programs, running_server
+from runtimes import DIALECTS, run_onnx, run_sql
+
+
+@pytest.fixture(scope="session")
+def address():
+    """Of a PostgreSQL database, for a role that is no superuser."""
+    if programs() is None:
+        reason = "no PostgreSQL server program: initdb is not installed"
+        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+    with running_server() as address:
+        yield address
+
+
+@pytest.fixture
+def postgres(address):
+    """A connection to that database, emptied."""
+    with psycopg.connect(address, autocommit=True) as connection:
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        yield connection
+
+
+@pytest.fixture(name="duckdb")
+def duckdb_connection():
+    with duckdb.connect(config={"threads": 1}) as connection:
+        yield connection
+
+
+@pytest.fixture
+def sqlite():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield connection
+
+
+@pytest.fixture(params=DIALECTS)
+def dialect(request):
+    return request.param
+
+
+@pytest.fixture
+def connection(request, dialect):
+    return request.getfixturevalue(dialect)
+
+
+@pytest.fixture(params=["onnx", *DIALECTS])
+def run(request):
+    """A function of a model and a frame, for each place where an export runs."""
+    if request.param == "onnx":
+        return run_onnx
+    connection = request.getfixturevalue(request.param)
+    return lambda model, frame: run_sql(connection, request.param, model, frame)

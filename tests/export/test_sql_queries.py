@@ -1,0 +1,125 @@
+"""The shape of the SQL: its size, the databases' limits, and names that stay names."""
+
+import numpy as np
+import polars as pl
+import pytest
+from databases import create_table, quoted
+from runtimes import numbers_of, run_sql
+
+import clearprop as cp
+from clearprop.export.limits import COMPACT_WEIGHTS, SQL_WEIGHTS
+from clearprop.model import Model, Target
+from clearprop.tables.columns import Column
+from clearprop.tables.encoder import Encoder, Features, Signal
+
+ODD = ["it's", 'a "b"', "$$", "100%s", "back\\", "价格", "{0}", "'); DROP TABLE t; --", "v1"]
+
+
+def numbers(rows, width):
+    return pl.DataFrame(
+        np.random.default_rng(0).normal(size=(rows, width)),
+        [f"x{at}" for at in range(width)],
+        orient="row",
+    )
+
+
+def test_size_grows_linearly_with_depth(dialect):
+    short, middle, long = (
+        len(cp.to_sql(cp.Network(*[8] * layers, activation="mish", seed=0), "t", dialect))
+        for layers in (5, 10, 15)
+    )
+    assert long - middle == pytest.approx(middle - short, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "output"),
+    [((1000, 1), "tanh"), ((1, 2100, 1), "tanh"), ((2, 300), "softmax"), ((2,) * 40, "tanh")],
+    ids=["inputs", "neurons", "outputs", "layers"],
+)
+def test_shapes_past_the_limits_on_columns_and_depth(connection, dialect, sizes, output):
+    network = cp.Network(*sizes, activation="leaky_relu", output=output, seed=0, dtype="float64")
+    frame = numbers(3, sizes[0])
+    found = numbers_of(run_sql(connection, dialect, network, frame))
+    np.testing.assert_allclose(found, network(frame.to_numpy()), 1e-9)
+
+
+def test_more_features_than_a_select_list_holds(connection, dialect):
+    ramps = Features("ramps", tuple(np.linspace(-2, 2, 210).tolist()), (50.0,) * 210)
+    frame = numbers(5, 10)
+    columns = tuple(Column(name, "number") for name in frame.columns)
+    encoder = Encoder(columns, tuple(Signal(at, "value", (ramps,)) for at in range(10)))
+    model = Model((cp.Network(2100, 2, 1, seed=0).parameters,), Target("regression"), encoder)
+    found = numbers_of(run_sql(connection, dialect, model, frame))
+    np.testing.assert_allclose(found, model.table_outputs(frame.get_columns()), atol=1e-6)
+
+
+def test_a_larger_model_is_refused_with_the_way_out(dialect):
+    assert SQL_WEIGHTS[dialect] >= COMPACT_WEIGHTS
+    with pytest.raises(ValueError, match=r"weights.*fit --compact.*compact=True"):
+        cp.to_sql(cp.Network(SQL_WEIGHTS[dialect], 1), "t", dialect)
+
+
+def test_more_outputs_than_a_select_list_holds_are_refused():
+    with pytest.raises(ValueError, match="PostgreSQL allows 1,664"):
+        cp.to_sql(cp.Network(1, 1700), "t")
+
+
+def test_odd_names_and_labels_in_a_view(connection, dialect):
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({name: rng.choice(ODD, 90) for name in ODD})
+    model = cp.TableClassifier(compact=True, layers=[8], epochs=9).fit(X, X["$$"].to_numpy())
+    if dialect == "postgres":
+        connection.execute("SET standard_conforming_strings = off")
+    table, view = "".join(ODD[:6]), "".join(ODD[1:7])
+    create_table(connection, table, X)
+    connection.execute(cp.to_sql(model, table, dialect, keep=ODD, view=view))
+    cursor = connection.execute(f"SELECT * FROM {quoted(view)}")
+    names = [*ODD, "prediction", *(f"probability_{label}" for label in model.classes_)]
+    assert [column[0] for column in cursor.description] == names
+    found = pl.DataFrame(cursor.fetchall(), names, orient="row")
+    assert found["prediction"].to_list() == model.predict(found[ODD]).tolist()
+
+
+def test_a_view_replaces_nothing(connection, dialect):
+    create_table(connection, "t", numbers(2, 1))
+    with pytest.raises(Exception, match="already exists"):
+        connection.execute(cp.to_sql(cp.Network(1, 1), "t", dialect, view="t"))
+
+
+def test_a_column_that_is_not_there_is_an_error(connection, dialect):
+    """SQLite would take an unqualified name for text."""
+    create_table(connection, "t", numbers(2, 1))
+    with pytest.raises(Exception, match="absent"):
+        connection.execute(cp.to_sql(cp.Network(1, 1), "t", dialect, inputs=["absent"]))
+
+
+def test_postgres_filters_by_index_and_does_not_compile(postgres):
+    postgres.execute(
+        "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT n AS id, n / 9e4 AS x0 "
+        "FROM generate_series(1, 90000) AS n; CREATE INDEX ON s.t (id); ANALYZE s.t"
+    )
+    network = cp.Network(1, 500, 1, seed=0)
+    postgres.execute(cp.to_sql(network, "t", keep="id", view="v", schema="s"))
+    one, whole = (
+        str(postgres.execute(f"EXPLAIN SELECT * FROM s.v {where}").fetchall())
+        for where in ("WHERE id = 45000", "")
+    )
+    assert "Index Scan" in one
+    assert "JIT" not in whole
+    found = postgres.execute("SELECT prediction FROM s.v WHERE id = 45000").fetchall()
+    assert found == [(pytest.approx(network([0.5])[0], abs=1e-6),)]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"dialect": "oracle"}, "dialect must be one of"),
+        ({"inputs": ["a"]}, "takes 2 columns"),
+        ({"keep": ["prediction"]}, "2 columns named 'prediction'"),
+        ({"view": "长" * 22}, "63 bytes"),
+        ({"keep": ["a\0"]}, "NUL"),
+    ],
+)
+def test_bad_settings(keywords, message):
+    with pytest.raises(ValueError, match=message):
+        cp.to_sql(cp.Network(2, 1), "t", **keywords)
