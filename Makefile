@@ -4,7 +4,7 @@ BIN := .venv/bin
 # These variables pin OpenBLAS to older kernels, which would handicap the peers.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
-.PHONY: demo test bench bench-sql
+.PHONY: demo test bench bench-tables bench-sql
 
 demo: .venv/has-dev
 	$(BIN)/clearprop demo digits
@@ -26,6 +26,9 @@ bench: .venv/has-bench
 bench-sql: .venv/has-bench-sql
 	PYTHONPATH=tests $(BENCH) benchmarks.sql $(SHARED)
 	PYTHONPATH=tests $(BENCH) benchmarks.exports $(SHARED)
+
+bench-tables: .venv/has-bench
+	$(BENCH) benchmarks.tables $(SHARED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
-"""Fits a `Model` to a table."""
+"""Fits a `Model` to a table: encode, train two styles, train the better one further, blend."""
 
-import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,12 +8,17 @@ import numpy as np
 import polars as pl
 
 from clearprop.core.arrays import Array
-from clearprop.core.optimizers import AdamW
 from clearprop.model import Model, Target
-from clearprop.network import Network, train_many
+from clearprop.recipe import compact
+from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.options import FitOptions
+from clearprop.recipe.problem import Problem, deal
+from clearprop.recipe.styles import FIRST_ROUND, THOROUGH, Style
 from clearprop.tables.columns import Column
 from clearprop.tables.signals import Detail, fit_encoder
+
+_LEAST_SHARE = 0.04
+"""A style with less say than this is not worth its size."""
 
 
 def fit_model(
@@ -36,43 +41,78 @@ def fit_model(
     The model's `about` has "rows"; "left_out", the unused columns with reasons; and "histories",
     each network's "loss" and "validation_loss" by epoch, and its "best_epoch".
     """
-    rng, rows = np.random.default_rng(options.seed), len(answers)
-    order = rng.permutation(rows)
-    encoded = fit_encoder(columns, values, answers, Detail(), order)
-    kinds = {"output": "softmax", "loss": "cross_entropy"}
-    if target.task == "regression":
-        centres, scales = answers.mean(axis=0), answers.std(axis=0) + 1e-300
-        target = replace(target, centres=tuple(centres.tolist()), scales=tuple(scales.tolist()))
-        answers, kinds = (answers - centres) / scales, {"output": "identity"}
-    elif target.task == "multilabel":
-        kinds["output"] = "sigmoid"
-    outputs = len(target.labels) if answers.ndim == 1 else answers.shape[1]
-    ends, folds = (encoded.encoder.width, outputs), min(5, rows)
-    hidden = (128, 128) if options.layers is None else options.layers
+    deadline = time.monotonic() + options.time_limit if options.time_limit else None
+    if weights is not None:
+        if not (counted := weights > 0).all():
+            values = [cells.filter(counted) for cells in values]
+            answers, weights = answers[counted], weights[counted]
+            groups = None if groups is None else groups[counted]
+        weights = (weights / weights.max(initial=0)).astype(np.float32)
+    if (rows := len(answers)) < 2:
+        raise ValueError(f"learning needs at least 2 rows; there is {rows} sample to learn from")
+
+    problem = Problem.of(target, answers, weights)
+    dealt = deal(problem.answers, groups, np.random.default_rng(options.seed))
+    detail = Detail.for_table(columns, values, ramps=240 if options.effort == "low" else 480)
+    styles = list(FIRST_ROUND[options.effort])
+    # With many rows, a network gains little from company and loses little to its validation.
+    folds, members = (5, 5) if rows <= 200_000 else (20, 2 if options.effort == "low" else 4)
     if options.max_weights:
-        folds, hidden = 1, (max(options.max_weights // (sum(ends) + 2), 1),)
-    networks = [
-        Network(ends[0], *hidden, ends[1], activation="relu", seed=options.seed + fold, **kinds)  # type: ignore[arg-type]
-        for fold in range(folds)
+        detail = replace(detail, inputs=compact.most_inputs(options.max_weights))
+        folds, members = max(folds, 8), 1
+    encoded = fit_encoder(columns, values, problem.answers, detail, dealt)
+    if options.layers is not None:
+        styles = [replace(style, layers=tuple(options.layers)) for style in styles]
+    if options.max_weights:
+        ends = encoded.encoder.width, len(problem.mean_z)
+        styles = compact.styles(styles, ends, options.max_weights, options.layers)
+
+    folds = min(folds, int(dealt.max()) + 1)
+    ensemble = Ensemble(encoded, problem, dealt % folds, min(members, folds), options)
+    _add_in_time(ensemble, styles, deadline, least=0)
+    if options.layers is None and not (options.epochs or options.max_weights):
+        _add_in_time(ensemble, _second_round(ensemble, options.effort, rows), deadline, least=0.5)
+
+    shares = ensemble.shares()
+    least = shares.max() if options.max_weights else min(_LEAST_SHARE, shares.max())
+    kept = [at for at in np.argsort(-shares, kind="stable") if shares[at] >= least]
+    chosen = [
+        (ensemble.groups[at], shares[at]) for at in kept[: 1 if options.max_weights else None]
     ]
-    histories = train_many(
-        networks,
-        encoded.inputs,
-        answers,
-        each=[{"validation": order % min(5, rows) == fold} for fold in range(folds)],
-        optimizer=AdamW(0.003),
-        epochs=options.epochs or 16,
-        batch_size=128 if rows > 4000 else 32,
-        schedule="cosine",
-        patience=math.inf,
-        row_weights=weights,
-        threads=options.threads,
-        progress=options.progress,
-    )
+    votes = np.array([share for group, share in chosen for _ in group.networks])
     curves = [
-        {"loss": h.loss, "validation_loss": h.validation_loss, "best_epoch": h.best_epoch}
-        for h in histories
+        {"loss": run.loss, "validation_loss": run.validation_loss, "best_epoch": run.best_epoch}
+        for group, _ in chosen
+        for run in group.histories
     ]
-    about = {"rows": rows, "left_out": encoded.left_out, "histories": curves}
-    members = tuple(network.parameters for network in networks)
-    return Model(members, target, encoded.encoder, shares=(1 / folds,) * folds, about=about)
+    return Model(
+        tuple(network for group, _ in chosen for network in group.networks),
+        problem.target,
+        encoded.encoder,
+        shares=tuple((votes / votes.sum()).tolist()),
+        about={"rows": rows, "left_out": encoded.left_out, "histories": curves},
+    )
+
+
+def _second_round(ensemble: Ensemble, effort: str, rows: int) -> list[Style]:
+    if effort != "medium":
+        return [replace(style, epochs=2 * style.epochs) for style in THOROUGH] * (effort == "high")
+    better = ensemble.groups[int(ensemble.shares().argmax())]
+    if better.still_learning:
+        return [THOROUGH[better.style.sharp]]
+    # The table is noisy. More networks, which settle before they overfit, help while it is small.
+    briefer = [replace(group.style, epochs=group.style.epochs / 2) for group in ensemble.groups]
+    return briefer * (rows <= 10_000)
+
+
+def _add_in_time(
+    ensemble: Ensemble, styles: list[Style], deadline: float | None, least: float
+) -> None:
+    """Shorten the styles' training to meet the deadline, or skip it if under `least` would fit."""
+    if styles and deadline is None:
+        ensemble.add(styles)
+    elif styles and deadline is not None and (least == 0 or time.monotonic() < deadline):
+        needed = ensemble.seconds(styles)
+        effort = 0.85 * max(deadline - time.monotonic(), 0) / needed
+        if effort >= least:
+            ensemble.add(styles, min(effort, 1), deadline)

@@ -132,6 +132,12 @@ class Encoder:
         return np.repeat([signal.column for signal in self.signals], widths)
 
     @property
+    def formulas(self) -> list[str]:
+        """The name of each input's formula."""
+        groups = [group for signal in self.signals for group in signal.features]
+        return [group.formula for group in groups for _ in group.starts]
+
+    @property
     def names(self) -> list[str]:
         """A name for each input, such as "age", "age > 37" or "city = oslo"."""
         return [name for signal in self.signals for name in self._names(signal)]

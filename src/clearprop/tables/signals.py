@@ -13,18 +13,32 @@ from clearprop.core.arrays import Array, require_memory
 from clearprop.tables.columns import Column
 from clearprop.tables.encoder import Encoder, Features, Part, Signal
 
-MOST_CELLS = 180_000_000
+MOST_CELLS = 150_000_000
 """Ramps and one-hot features are thinned until the encoded table has no more numbers than this."""
+_FEWEST_CATEGORIES = 4
 _SAMPLE = 50_000
 _SCORES, _SCORE_FOLDS, _PRIOR_ROWS = 4, 5, 10
 
 
 @dataclass(frozen=True)
 class Detail:
-    """The most features of each kind that one signal gets."""
+    """The most features of each kind that one signal gets, and the most in all."""
 
-    ramps: int = 16
+    ramps: int
     categories: int = 64
+    inputs: int = 20_000
+
+    @classmethod
+    def for_table(
+        cls, columns: Sequence[Column], values: Sequence[pl.Series], ramps: int
+    ) -> Detail:
+        """Share about that many `ramps` among the columns that have enough values to use them."""
+        varied = sum(
+            column.kind != "category" and cells.head(2000).n_unique() > 12
+            for column, cells in zip(columns, values, strict=True)
+        )
+        varied = max(varied, 1)
+        return cls(min(max(ramps // varied, min(ramps // 40, 3 * ramps // varied)), 96))
 
 
 @dataclass(frozen=True)
@@ -63,10 +77,11 @@ def fit_encoder(
             for pair in _signals(index, columns[at], values[at], targets, detail, groups)
         ]
         encoder = Encoder(tuple(columns[at] for at in kept), tuple(s for s, _ in planned))
-        excess = encoder.width * len(targets) / MOST_CELLS
-        if excess <= 1 or detail.ramps == 0:
+        excess = encoder.width / min(detail.inputs, MOST_CELLS / len(targets))
+        if excess <= 1 or (detail.ramps == 0 and detail.categories == _FEWEST_CATEGORIES):
             break
-        detail = Detail(int(detail.ramps / excess / 1.2), max(int(detail.categories / excess), 8))
+        categories = max(int(detail.categories / excess**0.5), _FEWEST_CATEGORIES)
+        detail = replace(detail, ramps=int(detail.ramps / excess), categories=categories)
 
     require_memory(4 * encoder.width * len(targets), "The encoded table")
     inputs, start = np.empty((len(targets), encoder.width), np.float32), 0

@@ -1,0 +1,73 @@
+"""A table's targets as networks learn them, and the rows that each network holds out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearprop.core.architecture import Architecture
+from clearprop.core.arrays import Array
+from clearprop.model import Target
+
+_TINY = 1e-6
+
+
+@dataclass(frozen=True)
+class Problem:
+    target: Target
+    answers: Array
+    """(rows,) labels, or (rows, outputs) float32 of about unit size."""
+    weights: Array | None
+    output: str
+    loss: str
+    mean_z: Array
+    """(outputs,): the z that predicts the targets' mean."""
+    smoothing: float = 0.0
+
+    @classmethod
+    def of(cls, target: Target, answers: Array, weights: Array | None) -> Problem:
+        if target.task == "classification":
+            shares = np.bincount(answers, weights, len(target.labels))
+            shares = shares / shares.sum()
+            # Smoothing is kept well below the rarer classes' share, which it would swamp.
+            smoothing = min(0.04, (1 - shares.max()) / 2)
+            z = np.log(shares + _TINY)
+            return cls(target, answers, weights, "softmax", "cross_entropy", z, smoothing)
+        if target.task == "multilabel":
+            shares = np.average(answers, axis=0, weights=weights).clip(_TINY, 1 - _TINY)
+            z = np.log(shares / (1 - shares))
+            return cls(target, answers.astype(np.float32), weights, "sigmoid", "cross_entropy", z)
+
+        largest = np.abs(answers).max(axis=0).astype(float) + np.finfo(float).tiny
+        unit = answers / largest  # So that squares cannot overflow.
+        centres = np.average(unit, axis=0, weights=weights)
+        scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights))
+        scales[scales == 0] = np.finfo(float).eps
+        skews = np.average(((unit - centres) / scales) ** 3, axis=0, weights=weights)
+        output, loss = "identity", "squared_error"
+        if unit.min() >= 0 and skews.min() > 1 and (scales > centres / 4).all():
+            # Prices and counts multiply. An exponential output never goes below zero, and unlike
+            # a logarithm of the target, Poisson's loss still predicts the mean.
+            output, loss, centres, scales = "exp", "poisson", 0 * centres, centres
+        target = replace(
+            target,
+            centres=tuple((centres * largest).tolist()),
+            scales=tuple((scales * largest).tolist()),
+        )
+        scaled = ((unit - centres) / scales).astype(np.float32)
+        return cls(target, scaled, weights, output, loss, 0 * centres)
+
+    def architecture(self, inputs: int, layers: tuple[int, ...], activation: str) -> Architecture:
+        sizes = inputs, *layers, len(self.mean_z)
+        return Architecture(sizes, (*[activation] * len(layers), self.output), self.loss)
+
+
+def deal(answers: Array, groups: Array | None, rng: np.random.Generator) -> Array:
+    """(rows,) numbers whose remainders make folds: a group's rows together, or classes spread."""
+    if groups is not None and len((found := np.unique(groups, return_inverse=True))[0]) > 1:
+        return np.asarray(rng.permutation(len(found[0]))[found[1]])
+    order = rng.permutation(len(answers))
+    if answers.ndim == 1:
+        order = order[np.argsort(answers[order], kind="stable")]
+    return np.argsort(order)
