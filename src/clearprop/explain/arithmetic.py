@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -74,5 +75,6 @@ def _equation(name: str, side: str, values: Mapping[str, float]) -> str:
             for key, value in values.items()
         }
     )
+    filled = re.sub(r"\((\([^()]*\))\)", r"\1", filled)  # One pair of brackets is enough.
     steps = dict.fromkeys([name, symbols, filled, operand(values[name])])
     return "  " + " = ".join(steps)

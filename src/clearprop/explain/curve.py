@@ -23,6 +23,8 @@ class Curve:
     def of(cls, model: Model, member: int, history: History | None = None) -> Curve | None:
         """From `history`, or else from what the model remembers."""
         if history is not None:
+            if not isinstance(history, History) or not history.loss:
+                raise ValueError("history must be what `train` returned.")
             kept = history.kept_epochs or history.epochs
             return cls(np.array(history.loss), np.array(history.validation_loss), kept)
         runs = model.about.get("histories", ())

@@ -55,13 +55,19 @@ class Diagnosis:
         return "\n\n".join(each.message for each in self.findings) or "Nothing looks wrong."
 
 
+@np.errstate(all="ignore")
 def diagnose(subject: Subject, curve: Curve | None) -> Diagnosis:
     """Measure a sample of the subject's rows. The rate and overfitting show only in a curve."""
     trace = Trace.of(subject, "sum", rows=subject.sample(_ROWS))
+    if not np.isfinite(trace.loss):
+        message = (
+            f"The outputs overflow: the loss is {trace.loss}. Scale the inputs, or lower the rate."
+        )
+        return Diagnosis((*_unscaled_inputs(trace), Finding("exploding_deltas", message)))
     unlearnt = _unlearnt(trace)
     findings = [*_unscaled_inputs(trace), *_unscaled_targets(trace, unlearnt), *_stalled(trace)]
     if struggles := unlearnt > 0.05:  # One that has learnt its rows may rest in any state.
-        findings += [*_idle(trace), *_uneven_deltas(trace)]
+        findings += [*_idle(trace)] or _uneven_deltas(trace)  # Flat neurons swallow deltas.
     if curve is not None:
         findings += (overfitting := [*_overfitting(curve)])
         loss = curve.loss[: curve.kept_epochs]
@@ -199,7 +205,7 @@ def _rate_too_high(loss: Array, unlearnt: float) -> Iterator[Finding]:
     level, jumps = np.median(late), _rises(late) / (len(late) - 1)
     if level < 0.1 * loss[0] and unlearnt < 0.5:  # Close to 0, a loss wobbles harmlessly.
         return
-    if np.median(late[len(late) // 2 :]) > 1.5 * loss.min():
+    if np.median(late[len(late) // 2 :]) > (1.25 if unlearnt > 0.8 else 1.5) * loss.min():
         seen = f"The loss reached {number(loss.min())}, then climbed to {number(loss[-1])}."
     elif jumps > 0.06 * level or (unlearnt > 0.95 and jumps > 0.003 * level):
         seen = f"The loss jumps about between {number(late.min())} and {number(late.max())}."

@@ -32,10 +32,8 @@ class Explainable:
         The loss is the plain one: it has no penalty, dropout or row weights.
         """
         model = as_model(self)
-        if alone := _is_one_row(model, x):
-            x, target = _as_batch(x), np.asarray(target)[None]
         subject = self._subject(model, x, target, member)
-        return Trace.of(subject, reduction, np.arange(subject.count), alone)
+        return Trace.of(subject, reduction, np.arange(subject.count), _is_one_row(model, x))
 
     def diagnose(
         self, X: Any, Y: Any, history: History | None = None, *, member: int = 0
@@ -63,6 +61,8 @@ class Explainable:
         return walkthrough(subject, row, history or self._history(), title)
 
     def _subject(self, model: Model, X: Any, Y: Any, member: int) -> Subject:
+        if _is_one_row(model, X):
+            X, Y = _as_batch(X), None if Y is None else np.asarray(Y)[None]
         if model.encoder or (model.input_names and hasattr(X, "columns")):
             from clearprop.problem.inputs import model_columns
             from clearprop.tables.frames import frame_cells

@@ -83,10 +83,14 @@ def _trust(names: Sequence[str], outputs: Array, answers: Array) -> Panel:
 def _calibration(promised: Array, found: Array, x: str, y: str, of: str = "") -> Panel:
     count = int(np.clip(len(found) // 15, 1, 10))
     groups = [
-        (promised[rows].mean(), found[rows].mean(), found[rows].std() / len(rows) ** 0.5)
+        (
+            promised[rows].mean(),
+            found[rows].mean(),
+            (found[rows] - promised[rows]).std() / len(rows) ** 0.5,
+        )
         for rows in np.array_split(promised.argsort(), count)
     ]
-    reading = "Rows in equal groups, by prediction. On the dotted line it can be taken at its word."
+    reading = "Rows in equal groups. Near the dotted line, predictions can be taken at face value."
     return Panel(f"Calibration{of}", reading, charts.calibration(np.array(groups), x, y))
 
 
@@ -109,8 +113,14 @@ def _confusion(names: Sequence[str], chosen: Array, answers: Array) -> Panel:
         )
     matrix = np.zeros((len(names), len(names)), int)
     matrix[*pairs] = counts
-    reading = "A line is an actual class and a column a predicted one. The diagonal is right."
-    return Panel("Confusion", reading, "", ["", *names], list(zip(names, matrix, strict=True)))
+    reading = "Rows counted by their class and the model's answer. The diagonal is right."
+    return Panel(
+        "Confusion",
+        reading,
+        "",
+        ["predicted →\nactual ↓", *names],
+        list(zip(names, matrix, strict=True)),
+    )
 
 
 def _importance(model: Model, columns: Sequence[pl.Series], answers: Array) -> Panel:

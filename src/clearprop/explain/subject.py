@@ -116,15 +116,11 @@ def _names(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Of the inputs, and of the outputs. A lone output stands for the second of two labels."""
     target, sizes = model.target, model.networks[0].architecture.sizes
     inputs = model.encoder.names if model.encoder else model.input_names
-    outputs = (target.labels if target.task == "classification" else target.names)[-sizes[-1] :]
-    return (
-        tuple(inputs or (f"x{at}" for at in range(sizes[0]))),
-        tuple(
-            map(
-                str, outputs if len(outputs) == sizes[-1] else (f"y{at}" for at in range(sizes[-1]))
-            )
-        ),
-    )
+    labels = tuple(each if isinstance(each, str) else f"class {each}" for each in target.labels)
+    outputs = (labels or target.names)[-sizes[-1] :]
+    if len(outputs) != sizes[-1]:
+        outputs = tuple(f"y{at}" for at in range(sizes[-1]))
+    return tuple(inputs or (f"x{at}" for at in range(sizes[0]))), outputs
 
 
 def _dense(inputs: Inputs, rows: Array) -> Array:

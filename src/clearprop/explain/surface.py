@@ -33,7 +33,7 @@ def decision_surface(
     middle, span = (targets[:, 0].min() + targets[:, 0].max()) / 2, np.ptp(targets[:, 0]) or 1
     names: Sequence[str] = subject.output_names
     if not classes:
-        halves = f"below {middle:.3g}", f"above {middle:.3g}"
+        halves = f"≤ {middle:.3g}", f"> {middle:.3g}"
         names = tuple(map(str, subject.model.target.labels)) or halves
 
     def read(outputs: Array) -> dict[str, Array]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clearprop.core.arrays import Array
+from clearprop.core.arrays import Array, require_memory
 from clearprop.core.backprop import LayerTrace, backpropagate
 from clearprop.core.checks import require_choice, require_number
 from clearprop.core.parameters import Parameters
@@ -51,6 +51,8 @@ class Trace:
         """Of some of the subject's rows. Every number comes from `core.backprop`."""
         require_choice("reduction", reduction, ("mean", "sum"))
         live = subject.network
+        size = 4 * len(rows) * sum(live.architecture.sizes) * live.buffer.itemsize
+        require_memory(size, f"A trace of {len(rows):,} rows at once")
         network = Parameters.of(live.architecture, live.weights, live.biases)
         x, target = subject.inputs(rows), subject.targets(rows)
         share = 1 / len(rows) if reduction == "mean" else 1

@@ -26,6 +26,7 @@ _MOST_BYTES = 6_000_000
 _MOST_ROWS, _MOST_CELLS, _MOST_PIXELS, _MOST_POINTS = 12, 1024, 112, 400
 
 
+@np.errstate(all="ignore")  # What overflows is shown as such.
 def walkthrough(
     subject: Subject,
     row: int = 0,
@@ -45,12 +46,14 @@ def walkthrough(
         return [_view(network, *pair) for pair in zip(subject.inputs(rows), targets, strict=True)]
 
     affordable = max(_MOST_BYTES // _size(views(network, np.array([row]))), 1)
-    epochs = _spread(replay.epochs[::-1], affordable)[::-1] if replay else []
-    networks = [replay.at(epoch) for epoch in epochs] if replay else [network]
+    curve = Curve.of(subject.model, subject.member, history)
+    epochs, networks = [curve.kept_epochs] if curve else [], [network]
+    if replay:
+        epochs = _spread(replay.epochs[::-1], affordable)[::-1]
+        networks = [replay.at(epoch) for epoch in epochs]
     others = _spread(range(subject.count), min(affordable // len(networks), _MOST_ROWS))
     rows = np.array(sorted({row, *(others if row in others else others[:-1])}))
 
-    curve = Curve.of(subject.model, subject.member, history)
     data = {
         "sizes": architecture.sizes,
         "activations": architecture.activations,

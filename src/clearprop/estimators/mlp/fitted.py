@@ -20,6 +20,7 @@ from clearprop.estimators.mlp.options import MLPOptions
 from clearprop.estimators.mlp.run import Course
 from clearprop.estimators.mlp.weights import Weights, sizes_of
 from clearprop.estimators.plain import live_parameters, plain_parameters
+from clearprop.explain.methods import Explainable
 from clearprop.model import Model, Target
 from clearprop.network import Network
 from clearprop.storage.file import Saved
@@ -41,7 +42,7 @@ _RECORDS = FITTED[2:]
 """All but the weights."""
 
 
-class FittedMLP(MLPOptions, ABC):
+class FittedMLP(Explainable, MLPOptions, ABC):
     """`coefs_` and `intercepts_` are plain lists of views, so edits reach the network."""
 
     coefs_: list[Array]

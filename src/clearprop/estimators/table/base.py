@@ -13,6 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from clearprop.core.arrays import Array
 from clearprop.estimators.plain import live_parameters, plain_parameters
+from clearprop.explain.methods import Explainable
 from clearprop.export.limits import COMPACT_WEIGHTS
 from clearprop.model import Model, Target
 from clearprop.problem.inputs import model_outputs, training_columns
@@ -26,7 +27,7 @@ from clearprop.tables.names import is_unnamed, unique_names
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TableEstimator(BaseEstimator, ABC):  # type: ignore[misc]
+class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
     effort: str = "medium"
     time_limit: float | None = None
     layers: Sequence[int] | None = None
