@@ -84,14 +84,17 @@ class Signal:
             cells = cells.dt.epoch("us") / 1e6
         return cells.cast(pl.Float64).to_numpy()
 
+    def centred(self, numbers: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return ((numbers - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
+
     def encode(self, numbers: Array, out: Array) -> None:
         """Fill `out`, (rows, width), from the signal's `numbers`."""
         step = max(_CHUNK_CELLS // self.width, 1)
         for first in range(0, len(numbers), step):
-            with np.errstate(over="ignore"):
-                centred = (numbers[first : first + step] - self.centre) / self.scale
+            centred = self.centred(numbers[first : first + step])
             absent, at = np.isnan(centred), 0
-            centred = np.where(absent, 0, centred.clip(-FARTHEST, FARTHEST))
+            centred = np.where(absent, 0, centred)
             for group in self.features:  # Features by rows, so that NumPy's loops are long.
                 starts, slopes = (np.array(each)[:, None] for each in (group.starts, group.slopes))
                 values = FORMULAS[group.formula](

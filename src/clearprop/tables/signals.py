@@ -146,15 +146,15 @@ def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
     lowest, lower, centre, upper, highest = quantiles(4).tolist()
     scale = (upper / 2 - lower / 2) * 2 or (highest / 2 - lowest / 2) or 1.0
     scale = min(scale, float(np.finfo(float).max))
-    features = [Features("smooth")]
+    signal, features = replace(signal, centre=centre, scale=scale), [Features("smooth")]
     if ramps > 1:
         distinct = np.unique(numbers)
         knots = distinct if len(distinct) <= ramps + 1 else np.unique(quantiles(ramps))
-        knots = np.unique((knots / scale - centre / scale).clip(-1e6, 1e6).round(9))
+        knots = np.unique(signal.centred(knots).round(9))
         if len(knots) > 2:
             slopes = 1 / np.diff(knots)
             features.append(Features("ramps", tuple(knots[:-1].tolist()), tuple(slopes.tolist())))
-    return replace(signal, features=tuple(features), centre=centre, scale=scale)
+    return replace(signal, features=tuple(features))
 
 
 def _category(
