@@ -15,7 +15,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from clearprop.cli.errors import run
     from clearprop.cli.evaluate import evaluate
     from clearprop.cli.explain import explain
+    from clearprop.cli.export import export
     from clearprop.cli.fit import fit
+    from clearprop.cli.pg_train import pg_train
     from clearprop.cli.predict import predict
 
     app = typer.Typer(add_completion=False, help="Train fully connected networks on tables.")
@@ -23,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.command()(predict)
     app.command()(evaluate)
     app.command()(explain)
+    app.command()(export)
+    app.command()(pg_train)
     app.command()(demo)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time as clock
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from clearprop.cli.database import is_database
 from clearprop.cli.reading import (
     Reading,
     TableFile,
     describe_input,
     find_columns,
+    layer_sizes,
     read_input,
     read_model,
     with_reading,
 )
-from clearprop.cli.terminal import JsonFlag, print_json
+from clearprop.cli.terminal import JsonFlag, print_json, training_option
 from clearprop.cli.writing import check_outputs
 from clearprop.export.limits import COMPACT_WEIGHTS
 from clearprop.model import Task
@@ -34,10 +37,6 @@ Names = list[str] | None
 
 def _column(text: str, *flags: str) -> Any:
     return typer.Option(*flags, help=text, metavar="COLUMN")
-
-
-def _training(text: str, *flags: str, **keywords: Any) -> Any:
-    return typer.Option(*flags, help=text, rich_help_panel="Training", **keywords)
 
 
 @with_reading
@@ -67,14 +66,18 @@ def fit(
         bool | None, typer.Option(help="After scoring, fit to all rows. By default, where it pays.")
     ] = None,
     effort: Annotated[
-        Literal["low", "medium", "high"], _training("Trades time for accuracy.")
+        Literal["low", "medium", "high"], training_option("Trades time for accuracy.")
     ] = "medium",
-    time_limit: Annotated[float | None, _training("Seconds for all the training.")] = None,
-    layers: Annotated[str | None, _training("The hidden layers' sizes, as in 256,128.")] = None,
-    epochs: Annotated[int | None, _training("Passes over the rows.", min=1)] = None,
-    compact: Annotated[bool, _training("Small enough to export as SQL.", "--compact")] = False,
-    seed: Annotated[int, _training("Fixes the split and the training.", min=0)] = 0,
-    threads: Annotated[int | None, _training("The most threads to use.", min=1)] = None,
+    time_limit: Annotated[float | None, training_option("Seconds for all the training.")] = None,
+    layers: Annotated[
+        str | None, training_option("The hidden layers' sizes, as in 256,128.")
+    ] = None,
+    epochs: Annotated[int | None, training_option("Passes over the rows.", min=1)] = None,
+    compact: Annotated[
+        bool, training_option("Small enough to export as SQL.", "--compact")
+    ] = False,
+    seed: Annotated[int, training_option("Fixes the split and the training.", min=0)] = 0,
+    threads: Annotated[int | None, training_option("The most threads to use.", min=1)] = None,
     as_json: JsonFlag = False,
     reading: Reading,
 ) -> None:
@@ -87,12 +90,12 @@ def fit(
     chosen: dict[str, Any] = {
         "effort": effort,
         "time_limit": time_limit,
-        "layers": _sizes(layers),
+        "layers": None if layers is None else layer_sizes(layers),
         "epochs": epochs,
     }
     most = COMPACT_WEIGHTS if compact else None
     options = FitOptions(**chosen, max_weights=most, seed=seed, threads=threads)
-    path = output or Path(f"{_stem(file)}.safetensors")
+    path = output or Path(f"{_stem(file, reading)}.safetensors")
     check_outputs([path, report], [file])
 
     cells = read_input(file, reading)
@@ -125,14 +128,9 @@ def fit(
         summary.print_result(facts, roles)
 
 
-def _sizes(layers: str | None) -> tuple[int, ...] | None:
-    try:
-        return None if layers is None else tuple(map(int, layers.replace(",", " ").split()))
-    except ValueError:
-        raise ValueError(f"--layers takes sizes, as in 256,128, not {layers!r}") from None
-
-
-def _stem(file: str) -> str:
+def _stem(file: str, reading: Reading) -> str:
+    if is_database(file, reading):  # Its address may hold a password.
+        return re.sub(r"\W", "_", reading["table"] or "model")
     return "model" if file == "-" else Path(file.removesuffix(".gz")).stem
 
 

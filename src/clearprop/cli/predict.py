@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clearprop.cli.database import URL, is_database
 from clearprop.cli.reading import (
     ModelFile,
     Reading,
@@ -16,14 +17,16 @@ from clearprop.cli.reading import (
     read_model,
     with_reading,
 )
-from clearprop.cli.terminal import JsonFlag, say
+from clearprop.cli.terminal import JsonFlag, counted, say
 from clearprop.cli.writing import check_outputs, table_format, write_table
+from clearprop.export.answers import label_array, titles
 
 if TYPE_CHECKING:
     import polars as pl
 
     from clearprop.core.arrays import Array
     from clearprop.model import Model
+    from clearprop.postgres.tables import Destination
 
 
 @with_reading
@@ -33,8 +36,16 @@ def predict(
     *,
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", help="A .csv, .tsv, .json, .jsonl or .parquet file."),
+        typer.Option(
+            "--output", "-o", help="A .csv, .tsv, .json, .jsonl or .parquet file, or a URL."
+        ),
     ] = None,
+    into: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="Write a new table in PostgreSQL.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace that table, if it holds predictions.")
+    ] = False,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each label's probability.")
     ] = False,
@@ -51,33 +62,55 @@ def predict(
     from clearprop.tables.names import unique_names
 
     output = None if output == "-" else output
-    format = table_format(output, as_json)
-    check_outputs([output], [model_file, file])
+    if destination := _destination(file, output, into, replace, reading):
+        destination.check()
+    else:
+        format = table_format(output, as_json)
+        check_outputs([output], [model_file, file])
     model = read_model(model_file)
     if probabilities and model.target.task == "regression":
         raise ValueError("this model predicts numbers, so it has no probabilities")
     cells = read_input(file, reading, model)
-    columns = [cells.series(name) for name in find_columns(cells, keep or ())]
+    kept = find_columns(cells, keep or ())
+    columns = [cells.series(name) for name in kept]
     columns += _predictions(model, model_outputs(model, cells), probabilities)
     names = unique_names(column.name for column in columns)
     say(describe_input(cells))
-    write_table(pl.DataFrame(dict(zip(names, columns, strict=True))), output, format)
+    table = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    if destination:
+        destination.write(table, cells, kept)
+        say(f"Wrote {counted(table.height, 'row')} to {destination.table}.")
+    else:
+        write_table(table, output, format)
 
 
 def _predictions(model: Model, outputs: Array, probabilities: bool) -> list[pl.Series]:
     import polars as pl
 
     target, decided = model.target, model.decide(outputs)
-    names = target.labels or target.names or range(outputs.shape[1])
+    predictions, chances = titles(target, outputs.shape[1])
     if target.task == "classification":
-        mixed = len(set(map(type, target.labels))) > 1
-        labels = [str(label) if mixed else label for label in target.labels]
-        columns = [pl.Series("prediction", labels).gather(decided)]
+        columns = [pl.Series(predictions[0], label_array(target).tolist()).gather(decided)]
     else:
         decided = decided.astype(int) if target.task == "multilabel" else decided
-        titles = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
-        columns = list(map(pl.Series, titles, decided.T))
+        columns = list(map(pl.Series, predictions, decided.T))
     if probabilities:
-        titles = [f"probability_{name}" for name in names]
-        columns += map(pl.Series, titles, outputs.T.astype("float32"))
+        columns += map(pl.Series, chances, outputs.T.astype("float32"))
     return columns
+
+
+def _destination(
+    file: str, output: str | None, into: str | None, replace: bool, reading: Reading
+) -> Destination | None:
+    """The table that --into names, in the database of --output or else of FILE."""
+    if into is None:
+        if replace or URL.match(output or ""):
+            raise ValueError("name the table to write with --into")
+        return None
+    if output is None and not is_database(file, reading):
+        raise ValueError("--into needs a database: give its URL as FILE, or with --output")
+
+    from clearprop.export.sql.dialects import POSTGRES
+    from clearprop.postgres.tables import Destination
+
+    return Destination(output or file, POSTGRES.new_identifier(into, reading["schema"]), replace)

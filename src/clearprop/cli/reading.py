@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from clearprop.cli.database import is_database, read_database
 from clearprop.cli.terminal import counted
 
 if TYPE_CHECKING:
     from clearprop.model import Model
     from clearprop.tables.cells import Cells
 
-TableFile = Annotated[str, typer.Argument(metavar="FILE", help="A table, or - for standard input.")]
+TableFile = Annotated[
+    str, typer.Argument(metavar="FILE", help="A table, - for standard input, or a PostgreSQL URL.")
+]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 Reading = dict[str, Any]
-"""The fields of `ReadOptions`."""
+"""The fields of `ReadOptions`, and what to read from a database."""
 
 _OPTIONS: dict[str, tuple[type, str, str]] = {
     "format": (str, "--format", "csv, xlsx, parquet, jsonl, arff, libsvm or fann."),
@@ -31,6 +34,9 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "decimal": (str, "--decimal", "The decimal mark: a point or a comma."),
     "day_first": (bool, "--day-first/--month-first", "What 01/02/2024 means."),
     "sheet": (str, "--sheet", "The workbook's sheet."),
+    "table": (str, "--table", "The table or view, if FILE is a database."),
+    "query": (str, "--query", "A SELECT, in place of a table."),
+    "schema": (str, "--schema", "The schema of the tables that are named."),
 }
 _PANEL = "Reading (worked out from the file, unless given)"
 
@@ -61,6 +67,13 @@ def read_model(path: Path) -> Model:
     return read(path).model
 
 
+def layer_sizes(typed: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, typed.replace(",", " ").split()))
+    except ValueError:
+        raise ValueError(f"--layers takes sizes, as in 256,128, not {typed!r}") from None
+
+
 def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
     """The cells of a file, to fit to or for `model`. What was skipped is told in notes."""
     from clearprop.tables.cells import ReadOptions
@@ -68,7 +81,11 @@ def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells
 
     if reading["separator"] in ("tab", "\\t"):
         reading = reading | {"separator": "\t"}
-    options = ReadOptions(**reading, expected=model.input_names if model else ())
+    fields = dict(reading)
+    source = [fields.pop(name) for name in ("table", "query", "schema")]
+    options = ReadOptions(**fields, expected=model.input_names if model else ())
+    if is_database(file, reading):
+        return read_database(file, options, *source)
     cells = read_cells(sys.stdin.buffer if file == "-" else file, options)
     for note in cells.notes:
         warnings.warn(note, stacklevel=1)
@@ -78,7 +95,7 @@ def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells
 def describe_input(cells: Cells) -> str:
     found, (rows, columns) = cells.options, cells.frame.shape
     facts = [
-        found.format,
+        found.format or "PostgreSQL",
         found.encoding and f"encoding {found.encoding}",
         found.separator and f"separator {found.separator!r}",
         found.sheet and f"sheet {found.sheet!r}",

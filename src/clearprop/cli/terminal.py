@@ -19,6 +19,10 @@ _FLAGS = {
 _SCORE_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
+def training_option(text: str, *flags: str, **keywords: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel="Training", **keywords)
+
+
 def printable(text: str) -> str:
     """The text with its control characters spelt out."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

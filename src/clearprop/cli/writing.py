@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, BinaryIO
 
 from clearprop.cli.terminal import printable
@@ -44,8 +44,7 @@ def table_format(output: str | None, as_json: bool) -> str:
 
 
 def write_table(table: pl.DataFrame, output: str | None, format: str) -> None:
-    """To a file, whole or not at all, or else to standard output."""
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as file:
+    with _opened(output) as file:
         if format == "parquet":
             table.write_parquet(file)
         elif format in ("json", "jsonl"):
@@ -55,6 +54,16 @@ def write_table(table: pl.DataFrame, output: str | None, format: str) -> None:
             table, separator = _inert(table), "\t" if format == "tsv" else ","
             for at, block in enumerate(table.iter_slices(max(_BLOCK_CELLS // table.width, 1))):
                 _write_text(file, block.write_csv(separator=separator, include_header=at == 0))
+
+
+def write_text(text: str, output: FilePath | None) -> None:
+    with _opened(output) as file:
+        _write_text(file, text)
+
+
+def _opened(output: FilePath | None) -> AbstractContextManager[BinaryIO]:
+    """A file that is written whole or not at all, or else standard output."""
+    return replacing(output) if output else nullcontext(sys.stdout.buffer)
 
 
 def _write_text(file: BinaryIO, text: str) -> None:

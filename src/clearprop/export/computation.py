@@ -73,12 +73,6 @@ def output_count(model: Model) -> int:
     return len(model.target.labels) if classifies else _last_layer(model)
 
 
-def labels(model: Model) -> Array:
-    """In one type, as a column must be: numbers among text become text."""
-    array = np.array(model.target.labels)
-    return array.astype(object) if array.dtype.kind == "U" else array
-
-
 def _last_layer(model: Model) -> int:
     return model.networks[0].architecture.sizes[-1]
 

@@ -16,8 +16,6 @@ Connection: TypeAlias = "psycopg.Connection[Any]"
 Database: TypeAlias = "str | Connection"
 """A URL, a libpq string such as "dbname=shop", or an open connection."""
 
-URL = re.compile(r"^postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
-"""With or without the driver that SQLAlchemy names in it."""
 _SPLIT_PASSWORD = re.compile(r"\w+://[^/@:]*:.*[/@].*@")
 """libpq would take the rest of such a password for the host, and print it."""
 
@@ -47,7 +45,7 @@ def connected(database: Database) -> Iterator[Connection]:
 def _opened(address: str) -> Connection:
     import psycopg
 
-    address = URL.sub("postgresql://", address)
+    address = re.sub(r"^postgres\w*\+\w+:", "postgresql:", address)  # As SQLAlchemy has it.
     try:
         psycopg.conninfo.conninfo_to_dict(address)
         malformed = bool(_SPLIT_PASSWORD.match(address))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -12,7 +12,7 @@ from clearprop.export.sql.dialects import POSTGRES
 from clearprop.postgres.connection import Connection, Database, connected, execute, fetch
 from clearprop.postgres.store import MARK, comment_on, literal
 from clearprop.tables.cells import Cells, ReadOptions
-from clearprop.tables.columns import Kind
+from clearprop.tables.columns import Column, Converted, Kind, convert_column
 from clearprop.tables.names import unique_names
 
 _PREDICTIONS = MARK + "predictions"
@@ -34,6 +34,11 @@ class TypedCells(Cells):
     types: dict[str, str] = field(default_factory=dict)
     """The type of each column that has a built-in one."""
 
+    def convert(self, column: Column) -> Converted:
+        if self.types.get(column.name) == "numeric":  # Whatever mark the text columns have.
+            return convert_column(self.series(column.name), column, decimal=".")
+        return super().convert(column)
+
 
 def read_query(database: Database, query: str, options: ReadOptions) -> TypedCells:
     """The rows of a SELECT, which runs in a read-only transaction."""
@@ -49,7 +54,8 @@ def read_query(database: Database, query: str, options: ReadOptions) -> TypedCel
         types = {
             name: kind.name
             for name, kind, column in zip(names, found, columns, strict=True)
-            if kind and kind.oid == column.type_code  # An array's type is found as its element's.
+            # An array is found under its element's type, and a bare bit holds only one.
+            if kind and kind.oid == column.type_code and kind.name != "bit"
         }
         statement = f"COPY (\n{query}\n) TO STDOUT (FORMAT csv, HEADER, ENCODING 'UTF8')"
         with connection.cursor().copy(statement) as copy:
@@ -63,43 +69,44 @@ def read_query(database: Database, query: str, options: ReadOptions) -> TypedCel
     return TypedCells(frame.with_columns(booleans), options, kinds=kinds, types=types)
 
 
-def require_free(database: Database, table: str, replace: bool) -> None:
-    """Raise now what `write_table` would, after the work, about the quoted name `table`."""
-    with connected(database) as connection:
-        _is_replaced(connection, table, replace)
+@dataclass(frozen=True)
+class Destination:
+    database: Database = field(repr=False)
+    table: str
+    """A quoted name."""
+    replace: bool = False
+    """Whether earlier predictions may be replaced. No other table ever is."""
 
+    def check(self) -> None:
+        """Raise now what `write` would raise after the work."""
+        with connected(self.database) as connection:
+            self._exists(connection)
 
-def write_table(
-    database: Database, table: str, frame: pl.DataFrame, types: Mapping[str, str], replace: bool
-) -> None:
-    """Make and fill the quoted `table` in one transaction. `types` override the frame's."""
-    columns = ", ".join(
-        f"{POSTGRES.new_identifier(name)} {types.get(name) or _type(dtype)}"
-        for name, dtype in frame.schema.items()
-    )
-    with connected(database) as connection, connection.transaction():
-        if _is_replaced(connection, table, replace):
-            execute(connection, f"DROP TABLE {table}")
-        execute(connection, f"CREATE TABLE {table} ({columns})")
-        execute(connection, f"COMMENT ON TABLE {table} IS {literal(_PREDICTIONS)}")
-        statement = f"COPY {table} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
-        with connection.cursor().copy(statement) as copy:
-            for block in frame.iter_slices(_BLOCK_ROWS):
-                copy.write(
-                    block.write_csv(include_header=False, quote_style="non_numeric").encode()
-                )
+    def write(self, frame: pl.DataFrame, source: Cells, kept: Collection[str]) -> None:
+        """Make and fill the table in one transaction. The `kept` columns keep `source`'s types."""
+        known = source.types if isinstance(source, TypedCells) else {}
+        types = {name: _type(dtype) for name, dtype in frame.schema.items()}
+        types |= {name: f'pg_catalog."{known[name]}"' for name in kept if name in known}
+        columns = ", ".join(f"{POSTGRES.new_identifier(name)} {types[name]}" for name in types)
+        with connected(self.database) as connection, connection.transaction():
+            if self._exists(connection):
+                execute(connection, f"DROP TABLE {self.table}")
+            execute(connection, f"CREATE TABLE {self.table} ({columns})")
+            execute(connection, f"COMMENT ON TABLE {self.table} IS {literal(_PREDICTIONS)}")
+            statement = f"COPY {self.table} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
+            with connection.cursor().copy(statement) as copy:
+                for block in frame.iter_slices(_BLOCK_ROWS):
+                    text = block.write_csv(include_header=False, quote_style="non_numeric")
+                    copy.write(text.encode())
 
-
-def _is_replaced(connection: Connection, table: str, replace: bool) -> bool:
-    query = f"SELECT to_regclass({literal(table)}) IS NOT NULL, {comment_on(table)}"
-    ((exists, comment),) = fetch(connection, query)
-    if exists and comment != _PREDICTIONS:
-        raise ValueError(
-            f"{table} exists, and holds no predictions of clearprop's; choose another name"
-        )
-    if exists and not replace:
-        raise ValueError(f"{table} exists; choose another name, or set the option replace")
-    return bool(exists)
+    def _exists(self, connection: Connection) -> bool:
+        query = f"SELECT to_regclass({literal(self.table)}) IS NOT NULL, {comment_on(self.table)}"
+        ((exists, comment),) = fetch(connection, query)
+        if exists and comment != _PREDICTIONS:
+            raise ValueError(f"{self.table} exists, and is no table of predictions")
+        if exists and not self.replace:
+            raise ValueError(f"{self.table} exists; choose another name, or set the option replace")
+        return bool(exists)
 
 
 def _type(dtype: pl.DataType) -> str:

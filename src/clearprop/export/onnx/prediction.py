@@ -10,6 +10,7 @@ import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper
 
 from clearprop.export import computation
+from clearprop.export.answers import label_array
 from clearprop.export.onnx.graph import MATRIX, Graph, Tensor
 from clearprop.model import Model
 
@@ -65,9 +66,9 @@ def _answers(model: Model, graph: Graph) -> dict[str, tuple[Tensor, tuple[int, .
         return {"prediction": (outputs, width)}
     if model.target.task == "multilabel":
         yeses = graph.node("Greater", outputs.name, graph.constant(0.5, outputs.dtype))
-        prediction = Tensor(yeses, np.dtype(bool)), width
+        prediction = graph.cast(Tensor(yeses, np.dtype(bool)), np.dtype(np.int64)), width
         return {"prediction": prediction, "probabilities": (outputs, width)}
-    labels = computation.labels(model)
+    labels = label_array(model.target)
     best = graph.node("ArgMax", outputs.name, axis=1, keepdims=0)
     label = Tensor(graph.node("Gather", graph.constant(labels), best), labels.dtype)
     return {"prediction": (label, ()), "probabilities": (outputs, width)}

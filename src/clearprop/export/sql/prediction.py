@@ -8,6 +8,7 @@ from typing import Any
 
 from clearprop.core.expression import Expr
 from clearprop.export import computation
+from clearprop.export.answers import label_array, titles
 from clearprop.export.limits import SQL_WEIGHTS
 from clearprop.export.sql.arithmetic import Terms, arithmetic_for
 from clearprop.export.sql.bounds import Bounds
@@ -112,18 +113,15 @@ def _answers(model: Model, outputs: Terms, backend: _Backend) -> list[tuple[str,
     if backend.conditions:
         usable = tree("(", " AND ", backend.conditions)
         outputs = [sql("CASE WHEN {0} THEN {1} END", usable, output) for output in outputs]
+    decided = outputs
     if target.task == "classification":
-        labels = zip(outputs, map(dialect.literal, computation.labels(model).tolist()), strict=True)
+        labels = zip(outputs, map(dialect.literal, label_array(target).tolist()), strict=True)
         cases = joined("", "", [sql(" WHEN {0} THEN {1}", *pair) for pair in labels], "")
-        best = sql("CASE {0}{1} END", *backend.largest(outputs), cases)
-        names = [f"probability_{label}" for label in target.labels]
-        return [("prediction", best), *zip(names, outputs, strict=True)]
-    endings = [f"_{name}" for name in target.names or range(len(outputs))]
-    pairs = list(zip(endings if len(outputs) > 1 else [""], outputs, strict=True))
-    if target.task == "regression":
-        return [(f"prediction{ending}", output) for ending, output in pairs]
-    yeses = [(f"prediction{ending}", sql("{0} > 0.5", output)) for ending, output in pairs]
-    return yeses + [(f"probability{ending}", output) for ending, output in pairs]
+        decided = [sql("CASE {0}{1} END", *backend.largest(outputs), cases)]
+    elif target.task == "multilabel":
+        decided = [sql("CAST({0} > 0.5 AS INTEGER)", output) for output in outputs]
+    predictions, probabilities = titles(target, len(outputs))
+    return [*zip(predictions, decided, strict=True), *zip(probabilities, outputs, strict=False)]
 
 
 class _Backend:

@@ -1,0 +1,40 @@
+"""PostgreSQL in place of a file, and the options that name a database's tables and columns."""
+
+from __future__ import annotations
+
+import csv
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from clearprop.tables.cells import Cells, ReadOptions
+
+URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
+SchemaOption = Annotated[str | None, typer.Option(help="The schema of the tables that are named.")]
+
+
+def columns_option(text: str, *flags: str) -> Any:
+    return typer.Option(*flags, help=text, metavar="A,B,...")
+
+
+def split_names(typed: list[str] | None) -> list[str]:
+    """The names in lists parted by commas. As in CSV, double quotes keep a comma in a name."""
+    return [name for names in csv.reader(typed or (), skipinitialspace=True) for name in names]
+
+
+def is_database(file: str, reading: dict[str, Any]) -> bool:
+    return bool(URL.match(file) or reading["table"] or reading["query"])
+
+
+def read_database(
+    address: str, options: ReadOptions, table: str | None, query: str | None, schema: str | None
+) -> Cells:
+    from clearprop.export.sql.dialects import POSTGRES
+    from clearprop.postgres.tables import read_query
+
+    if bool(table) == bool(query):
+        raise ValueError("say what to read from the database with either --table or --query")
+    query = f"TABLE {POSTGRES.identifier(table, schema)}" if table else query
+    return read_query(address, query or "", options)
