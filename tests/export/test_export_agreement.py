@@ -12,6 +12,7 @@ from runtimes import largest_gap, numbers_of, run_onnx, run_sql, with_odd_cells
 
 import clearprop as cp
 from clearprop.core.activations import ACTIVATIONS, HIDDEN
+from clearprop.core.backprop import forward
 from clearprop.model import Model, Target
 from clearprop.problem.inputs import model_outputs
 from clearprop.tables.columns import Column
@@ -76,7 +77,8 @@ def test_each_activation_from_tiny_to_huge_inputs(run, name):
     network = cp.Network(3, 4, 4, 2, activation=hidden, output=name, dtype="float64", seed=0)
     sizes = [0, 5e-324, 1e-300, 1e-160, 1e-9, 1, 3, 30, 720, 2000, 1e30, 1e100]
     X = np.random.default_rng(0).normal(size=(len(sizes) * 4, 3)) * np.repeat(sizes, 4)[:, None]
-    np.testing.assert_allclose(numbers_of(run(network, matrix(X))), network(X), 1e-9, 1e-12)
+    _, (*_, expected) = forward(network.parameters, X)
+    np.testing.assert_allclose(numbers_of(run(network, matrix(X))), expected, 1e-9, 1e-12)
 
 
 def test_an_ensemble_of_unequal_networks(run):

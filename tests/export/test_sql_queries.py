@@ -43,12 +43,14 @@ def test_shapes_past_the_limits_on_columns_and_depth(connection, dialect, sizes,
     np.testing.assert_allclose(found, network(frame.to_numpy()), 1e-9)
 
 
-def test_more_features_than_a_select_list_holds(connection, dialect):
-    ramps = Features("ramps", tuple(np.linspace(-2, 2, 210).tolist()), (50.0,) * 210)
-    frame = numbers(5, 10)
+@pytest.mark.parametrize(("width", "each"), [(10, 210), (700, 1)])
+def test_more_features_than_a_select_list_holds(connection, dialect, width, each):
+    ramps = Features("ramps", tuple(np.linspace(-2, 2, each).tolist()), (0.3,) * each)
+    frame = numbers(5, width)
     columns = tuple(Column(name, "number") for name in frame.columns)
-    encoder = Encoder(columns, tuple(Signal(at, "value", (ramps,)) for at in range(10)))
-    model = Model((cp.Network(2100, 2, 1, seed=0).parameters,), Target("regression"), encoder)
+    encoder = Encoder(columns, tuple(Signal(at, "value", (ramps,)) for at in range(width)))
+    network = cp.Network(encoder.width, 2, 1, seed=0)
+    model = Model((network.parameters,), Target("regression"), encoder)
     found = numbers_of(run_sql(connection, dialect, model, frame))
     np.testing.assert_allclose(found, model.table_outputs(frame.get_columns()), atol=1e-6)
 
@@ -78,6 +80,13 @@ def test_odd_names_and_labels_in_a_view(connection, dialect):
     assert [column[0] for column in cursor.description] == names
     found = pl.DataFrame(cursor.fetchall(), names, orient="row")
     assert found["prediction"].to_list() == model.predict(found[ODD]).tolist()
+
+
+def test_names_that_differ_only_in_case_are_two_columns(connection, dialect):
+    network, frame = cp.Network(2, 1, seed=0), pl.DataFrame({"size": [1.0], "Size": [-2.0]})
+    model = Model((network.parameters,), Target("regression"), input_names=("size", "Size"))
+    found = run_sql(connection, dialect, model, frame)["prediction"]
+    assert found == pytest.approx(network([1, -2]))
 
 
 def test_a_view_replaces_nothing(connection, dialect):

@@ -16,8 +16,8 @@ from clearprop.export.sql.terms import Term, joined, sql, tree
 
 Terms = list[Term]
 
-_BLOCK = 256
-"""A wide layer takes this many inputs a stage, so that they need not all be columns at once."""
+_WIDE, _BLOCK = 256, 32
+"""A wide layer takes a block of inputs a stage, so that they need not all be columns at once."""
 
 
 class Arithmetic:
@@ -68,12 +68,12 @@ class Arithmetic:
         return [tree(f"{self.dialect.greatest}(", ", ", block)]
 
     def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
-        neurons = []
+        neurons, block = [], _BLOCK if len(inputs) > _WIDE else _WIDE
         for row, bias in zip(_literals(weights), biases, strict=True):
             z = Term([self.dialect.constant(bias)])
-            for first in range(0, len(row), _BLOCK):
+            for first in range(0, len(row), block):
                 z.named = True
-                pairs = zip(row[first : first + _BLOCK], inputs[first:], strict=False)
+                pairs = zip(row[first : first + block], inputs[first : first + block], strict=True)
                 z = tree("(", " + ", [z, *(Term((weight, " * ", x)) for weight, x in pairs)])
             neurons.append(z)
         return neurons

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from clearprop.export.spellings import (
     BOOLEANS,
@@ -17,7 +17,7 @@ from clearprop.export.spellings import (
     variants,
 )
 from clearprop.export.sql.bounds import Bounds
-from clearprop.export.sql.dialects import POSTGRES, Dialect
+from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
 from clearprop.export.sql.terms import Term, sql
 from clearprop.tables.columns import Column
 
@@ -43,29 +43,20 @@ class Cells:
 
     def look_up(self, values: Mapping[str, float], otherwise: float) -> Term:
         dialect, values = self._dialect, plain_keys(values)
-        pairs = [(dialect.literal(key), dialect.constant(value)) for key, value in values.items()]
-        if len(pairs) <= _MOST_CASES:
-            found = sql(
-                "CASE {0}{1} END", self.value, "".join(f" WHEN {k} THEN {v}" for k, v in pairs)
-            )
-        elif dialect is POSTGRES:
-            table = dialect.literal(json.dumps(values, ensure_ascii=False))
-            found = sql("CAST(CAST({1} AS jsonb) ->> {0} AS float8)", self.value, table)
-        else:
-            table = ", ".join(f"({key}, {value})" for key, value in pairs)
-            template = "(WITH known (k, v) AS (VALUES {1}) SELECT v FROM known WHERE k = {0})"
-            found = sql(template, self.value, table)
+        found = _search(self.value, values, dialect)
         numbers = list(values.values())
         if not math.isnan(otherwise):
             numbers.append(otherwise)
             template = "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, {2}) END"
             found = sql(template, self.value, found, dialect.constant(otherwise))
-        found.bounds = Bounds(min(numbers), max(numbers), min(map(abs, filter(None, numbers))))
+        least = min(map(abs, filter(None, numbers)), default=1)
+        found.bounds = Bounds(min(numbers), max(numbers), least)
         return found
 
     def _number(self) -> Term:
         dialect, column = self._dialect, self._column
-        is_text = sql(dialect.is_text, self._cell)
+        # Testing twice costs less than a column for the answer.
+        is_text, again = (sql(dialect.is_text, self._cell) for _ in range(2))
         text = sql(
             "CASE WHEN {0} THEN {1} END", is_text, self._folded(sql(dialect.text, self._cell))
         )
@@ -77,7 +68,7 @@ class Cells:
         parsed = sql(dialect.parse_number, plain)
         self._require_parsed(text, parsed)
         template = "CASE WHEN {0} THEN {1} ELSE CAST({2} AS {3}) END"
-        number = sql(template, is_text, parsed, self._cell, dialect.double)
+        number = sql(template, again, parsed, self._cell, dialect.double)
         return sql(f"CASE WHEN {dialect.finite('{0}')} THEN {{0}} END", number)
 
     def _date(self) -> Term:
@@ -137,3 +128,26 @@ class Cells:
         for pair in changes.items():
             text = sql("replace({0}, {1}, {2})", text, *map(self._dialect.literal, pair))
         return text
+
+
+def _search(key: Term, values: dict[str, float], dialect: Dialect) -> Term:
+    """The key's value, or NULL."""
+    pairs = [(dialect.literal(each), dialect.constant(value)) for each, value in values.items()]
+    if len(pairs) <= _MOST_CASES:
+        return sql("CASE {0}{1} END", key, "".join(f" WHEN {k} THEN {v}" for k, v in pairs))
+    if dialect is DUCKDB:
+        table = ", ".join(f"({k}, {v})" for k, v in pairs)
+        return sql("(SELECT v FROM (VALUES {1}) AS known (k, v) WHERE k = {0})", key, table)
+
+    def as_json(items: Iterable[tuple[str, float]]) -> str:
+        return dialect.literal(json.dumps(dict(items), ensure_ascii=False))
+
+    if dialect is POSTGRES:
+        return sql("CAST(CAST({1} AS jsonb) ->> {0} AS float8)", key, as_json(values.items()))
+    # SQLite would index neither. So the sorted keys are cut into pages, and one page is scanned.
+    items, size = sorted(values.items()), math.isqrt(len(values))
+    page: list[str | Term] = ["CASE"]
+    for first in reversed(range(0, len(items), size)):
+        start, text = dialect.literal(items[first][0]), as_json(items[first : first + size])
+        page += [" WHEN ", key, f" >= {start} THEN {text}"]
+    return sql("(SELECT value FROM json_each({1} END) WHERE key = {0})", key, Term(page))

@@ -111,7 +111,7 @@ def _answers(model: Model, outputs: Terms, backend: _Backend) -> list[tuple[str,
     """The result's columns, with their names."""
     target, dialect = model.target, backend.dialect
     if backend.conditions:
-        usable = tree("(", " AND ", backend.conditions)
+        usable = tree("(", " AND ", backend.conditions, early=True)
         outputs = [sql("CASE WHEN {0} THEN {1} END", usable, output) for output in outputs]
     decided = outputs
     if target.task == "classification":

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from clearprop.export.sql.bounds import Bounds
@@ -23,6 +23,8 @@ class Term:
     bounds: Bounds = field(default_factory=Bounds)
     named: bool = False
     """Whether it gets a column even if it is used once."""
+    early: bool = False
+    """Whether it gets one as soon as it can, so that its operands need not be carried along."""
     from_source: bool = False
     """Whether it is a column of the FROM clause, which only the first stage can see."""
 
@@ -45,18 +47,22 @@ def joined(before: str, between: str, terms: Iterable[Term], after: str) -> Term
     return Term([before, *[part for term in terms for part in (between, term)][1:], after])
 
 
-def tree(opening: str, between: str, terms: list[Term]) -> Term:
+def tree(opening: str, between: str, terms: list[Term], early: bool = False) -> Term:
     """A long sum or the like, in groups, as every database limits an expression's depth."""
     while len(terms) > 1:
         groups = [terms[first : first + _GROUP] for first in range(0, len(terms), _GROUP)]
         terms = [joined(opening, between, g, ")") if len(g) > 1 else g[0] for g in groups]
+        for term in terms:
+            term.early = early
     return terms[0]
 
 
 def select(outputs: Mapping[str, Term], source: str | None, dialect: Dialect) -> str:
     """A query from `source` for the `outputs`, whose keys are quoted names."""
-    order = _operands_first(outputs.values())
-    stage_of, last_use = _schedule(order, list(outputs.values()), dialect.nesting)
+    roots = list(outputs.values())
+    order = _operands_first(roots)
+    stage_of = _schedule(order, roots, dialect.nesting)
+    last_use = _last_uses(order, roots, stage_of)
     first = max(stage_of.values(), default=0) + 1
 
     text: dict[Term, str] = {}
@@ -84,10 +90,10 @@ def select(outputs: Mapping[str, Term], source: str | None, dialect: Dialect) ->
     return "WITH " + ",\n".join(steps[:-1]) + "\n" + query if len(steps) > 1 else query
 
 
-def _operands_first(roots: Iterable[Term]) -> list[Term]:
+def _operands_first(roots: list[Term]) -> list[Term]:
     order: list[Term] = []
     seen: set[Term] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
+    stack = [(root, False) for root in reversed(roots)]
     while stack:
         term, ready = stack.pop()
         if ready:
@@ -99,25 +105,41 @@ def _operands_first(roots: Iterable[Term]) -> list[Term]:
     return order
 
 
-def _schedule(
-    order: list[Term], outputs: list[Term], nesting: int
-) -> tuple[dict[Term, int], dict[Term, int]]:
-    """The stage of each term that gets a column, and the last stage to use each term.
+def _schedule(order: list[Term], outputs: list[Term], nesting: int) -> dict[Term, int]:
+    """The stage of each term that gets a column. Stages count back from the final one, 0.
 
-    Stages count back from the final one, 0. A term is computed as late as it can be, so that few
-    columns are carried along.
+    A term is computed as late as it can be, so that few columns are carried along.
     """
     uses, stage_of = Counter(outputs), {}
-    first_use, last_use, depths = (dict.fromkeys(outputs, 0) for _ in range(3))
+    first_use, depths = dict.fromkeys(outputs, 0), dict.fromkeys(outputs, 0)
     for term in reversed(order):
         if not (operands := term.operands):
             continue
         stage, depth = first_use[term], depths[term]
-        if uses[term] > 1 or (depth and term.named) or depth >= nesting:
+        if uses[term] > 1 or (depth and term.named) or term.early or depth >= nesting:
             stage_of[term], stage, depth = stage + 1, stage + 1, 0
         uses.update(operands)
         for operand in operands:
             first_use[operand] = max(first_use.get(operand, 0), stage)
-            last_use[operand] = min(last_use.get(operand, stage), stage)
             depths[operand] = depth + 1
-    return stage_of, last_use
+    for term in order:
+        if term.early:
+            stage_of[term] = min(_columns_in(term, stage_of), default=stage_of[term] + 1) - 1
+    return stage_of
+
+
+def _columns_in(term: Term, stage_of: dict[Term, int]) -> Iterator[int]:
+    """The stages of the columns that a term reads."""
+    for operand in term.operands:
+        yield from [stage_of[operand]] if operand in stage_of else _columns_in(operand, stage_of)
+
+
+def _last_uses(
+    order: list[Term], outputs: list[Term], stage_of: dict[Term, int]
+) -> dict[Term, int]:
+    last_use = dict.fromkeys(outputs, 0)
+    for term in reversed(order):
+        stage = stage_of.get(term, last_use[term])
+        for operand in term.operands:
+            last_use[operand] = min(last_use.get(operand, stage), stage)
+    return last_use
