@@ -52,7 +52,7 @@ class Model:
     encoder: Encoder | None = None
     """Without one, the inputs are a matrix of numbers."""
     input_names: tuple[str, ...] = ()
-    """The names of that matrix's columns, if it had any."""
+    """The names of the columns that it was trained from, in order, if they had any."""
     shares: tuple[float, ...] = (1.0,)
     """Each network's weight in the average. They sum to 1."""
     about: dict[str, Any] = field(default_factory=dict)
@@ -70,6 +70,8 @@ class Model:
         target = self.target
         if target.task == "classification" and mean.shape[1] < len(target.labels):
             return np.hstack([1 - mean, mean])
+        if self.networks[0].architecture.output == "softmax":
+            mean /= mean.sum(axis=1, keepdims=True)  # To float64's precision, not float32's.
         return mean * np.array(target.scales) + np.array(target.centres) if target.scales else mean
 
     def table_outputs(self, columns: Sequence[pl.Series]) -> Array:

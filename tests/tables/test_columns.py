@@ -1,5 +1,3 @@
-import json
-from dataclasses import asdict
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -78,7 +76,6 @@ def test_kind_and_values(cells, kind, values, copies):
     assert column.kind == kind
     assert (converted.name, converted.dtype) == ("x", dtypes.get(kind, pl.Datetime("us")))
     assert converted.to_list() == values * copies
-    assert Column.from_dict(json.loads(json.dumps(asdict(column)))) == column
 
 
 @pytest.mark.parametrize("kind", ["number", "category", "boolean", "date"])

@@ -97,14 +97,17 @@ NUMPY: Operations = {
 def evaluate(formulas: list[Expr], operations: Operations, values: Mapping[str, Any]) -> list[Any]:
     """Compute `formulas` with a target's `operations`. A shared subexpression is computed once."""
     known: dict[Expr, Any] = {}
+    return [_visit(formula, operations, values, known) for formula in formulas]
 
-    def visit(node: Expr) -> Any:
-        if isinstance(node.value, str):
-            return values[node.value]
-        if node.operation == "constant":
-            return operations["constant"](node.value)
-        if node not in known:
-            known[node] = operations[node.operation](*map(visit, node.operands))
-        return known[node]
 
-    return [visit(formula) for formula in formulas]
+def _visit(
+    node: Expr, operations: Operations, values: Mapping[str, Any], known: dict[Expr, Any]
+) -> Any:
+    if isinstance(node.value, str):
+        return values[node.value]
+    if node.operation == "constant":
+        return operations["constant"](node.value)
+    if node not in known:
+        operands = [_visit(operand, operations, values, known) for operand in node.operands]
+        known[node] = operations[node.operation](*operands)
+    return known[node]

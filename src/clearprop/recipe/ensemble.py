@@ -39,9 +39,9 @@ class Group:
     """(judged rows, outputs), each row predicted by the network that held it out."""
 
     @property
-    def still_learning(self) -> bool:
-        """Whether the networks were at their best late in training, rather than overfitting."""
-        return bool(np.mean([(h.best_epoch or 0) / h.epochs for h in self.histories]) > 0.55)
+    def peak(self) -> float:
+        """The share of their training after which the networks were at their best."""
+        return float(np.mean([(run.best_epoch or 0) / run.epochs for run in self.histories]))
 
 
 class Ensemble:

@@ -98,7 +98,7 @@ def _second_round(ensemble: Ensemble, effort: str, rows: int) -> list[Style]:
     if effort != "medium":
         return [replace(style, epochs=2 * style.epochs) for style in THOROUGH] * (effort == "high")
     better = ensemble.groups[int(ensemble.shares().argmax())]
-    if better.still_learning:
+    if better.peak > (0.55 if rows <= 5000 else 0.7):  # On many rows it must be clearly worth it.
         return [THOROUGH[better.style.sharp]]
     # The table is noisy. More networks, which settle before they overfit, help while it is small.
     briefer = [replace(group.style, epochs=group.style.epochs / 2) for group in ensemble.groups]

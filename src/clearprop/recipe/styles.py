@@ -34,9 +34,11 @@ class Style:
     scale_rate: float = 6.0
     first_rate: float = 1.0
     """Factors on the rate, for the learnt scale of each input and for the first layer."""
+    thrift: float = 0.3
+    """The power of the rows by which epochs fall."""
 
     def epochs_on(self, rows: int) -> int:
-        return max(round(self.epochs * min((4000 / rows) ** 0.3, 1.5)), 2)
+        return max(round(self.epochs * min((4000 / rows) ** self.thrift, 1.5)), 4)
 
     def start(self, architecture: Architecture, last_biases: Array, seed: int) -> Parameters:
         """Random hidden layers, under an output layer that predicts the targets' mean."""
@@ -86,7 +88,7 @@ FIRST_ROUND = {
 }
 
 THOROUGH = (
-    Style(False, "relu", (192, 192, 192), 50, 0.03, 0.01, scale_rate=8),
-    Style(True, "relu", (160, 160, 160), 50, 0.02, 0.002, dropout=0.05, scale_rate=12),
+    Style(False, "relu", (192, 192, 192), 48, 0.03, 0.01, scale_rate=8, thrift=0.4),
+    Style(True, "relu", (160, 160, 160), 42, 0.02, 0.002, dropout=0.05, scale_rate=12, thrift=0.5),
 )
 """The smooth and the sharp style, for tables that still had more to teach."""

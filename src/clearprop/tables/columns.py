@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -20,7 +20,6 @@ class Column:
     """A column's kind, and what training learnt of its spelling.
 
     The spelling settles only what later cells leave open, such as a lone `1,234` or `01/02/2024`.
-    `dataclasses.asdict` gives a column's JSON form, and `from_dict` reads it.
     """
 
     name: str
@@ -40,10 +39,6 @@ class Column:
             f"column {self.name!r}: {count:,} of its cells, such as {example!r}, could not be read "
             f"as a {self.kind} and count as missing"
         )
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "labels": tuple(fields.get("labels", ()))})
 
 
 class Converted(NamedTuple):

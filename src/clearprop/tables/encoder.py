@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -106,23 +106,11 @@ class Signal:
 
 @dataclass(frozen=True)
 class Encoder:
-    """The inputs are the signals' features, in order. `dataclasses.asdict` gives the JSON form."""
+    """The inputs are the signals' features, in order."""
 
     columns: tuple[Column, ...]
     """The columns that a table must have. Those that teach nothing are not among them."""
     signals: tuple[Signal, ...]
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> Encoder:
-        def frozen(record: dict[str, Any]) -> dict[str, Any]:
-            return {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
-
-        signals = [
-            frozen(signal | {"features": [Features(**frozen(f)) for f in signal["features"]]})
-            for signal in fields["signals"]
-        ]
-        columns = tuple(map(Column.from_dict, fields["columns"]))
-        return cls(columns, tuple(Signal(**signal) for signal in signals))
 
     @property
     def width(self) -> int:

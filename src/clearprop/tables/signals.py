@@ -138,23 +138,28 @@ def _signals(
 
 def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
     """Centre on the median and scale by the quartiles, with ramps between the quantiles."""
-    numbers = np.sort(numbers)
-
-    def quantiles(count: int) -> Array:
-        return numbers.take(np.linspace(0, len(numbers) - 1, count + 1).round().astype(np.intp))
-
-    lowest, lower, centre, upper, highest = quantiles(4).tolist()
+    values, counts = np.unique(numbers, return_counts=True)
+    lowest, lower, centre, upper, highest = _quantiles(values, counts, 4).tolist()
     scale = (upper / 2 - lower / 2) * 2 or (highest / 2 - lowest / 2) or 1.0
     scale = min(scale, float(np.finfo(float).max))
     signal, features = replace(signal, centre=centre, scale=scale), [Features("smooth")]
     if ramps > 1:
-        distinct = np.unique(numbers)
-        knots = distinct if len(distinct) <= ramps + 1 else np.unique(quantiles(ramps))
+        # A value that fills most of a column, such as 0, must not take most of its knots.
+        capped = np.minimum(counts, len(numbers) / ramps)
+        knots = values if len(values) <= ramps + 1 else _quantiles(values, capped, ramps)
         knots = np.unique(signal.centred(knots).round(9))
         if len(knots) > 2:
             slopes = 1 / np.diff(knots)
             features.append(Features("ramps", tuple(knots[:-1].tolist()), tuple(slopes.tolist())))
     return replace(signal, features=tuple(features))
+
+
+def _quantiles(values: Array, counts: Array, parts: int) -> Array:
+    """(parts + 1,): the sorted `values` that divide their `counts` evenly, from first to last."""
+    reached = np.cumsum(counts)
+    return values.take(
+        np.searchsorted(reached, np.linspace(0, reached[-1], parts + 1)), mode="clip"
+    )
 
 
 def _category(
