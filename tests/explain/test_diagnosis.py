@@ -76,6 +76,12 @@ def test_an_overflow_is_no_clean_bill_of_health():
     assert "overflow" in net.explain(1, 1).html.partition('id="diagnosis"')[2][:200]
 
 
+def test_rows_of_one_class_do_not_make_a_healthy_run_look_bad():
+    (X, y), net = MOONS, cp.Network(2, 16, 16, 2, **RELU, **SOFTMAX, seed=0)
+    history = net.train(X, y, epochs=200)
+    assert net.diagnose(X[y == 1], y[y == 1], history).findings == ()
+
+
 def test_the_stalled_neurons_of_the_seven_segment_runs_are_named():
     X, Y = examples.seven_segment()
     stalled = healthy = 0

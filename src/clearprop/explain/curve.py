@@ -19,6 +19,10 @@ class Curve:
     kept_epochs: int
     """The epochs behind the weights that the run left."""
 
+    @property
+    def went_back(self) -> bool:
+        return self.kept_epochs < len(self.loss)
+
     @classmethod
     def of(cls, model: Model, member: int, history: History | None = None) -> Curve | None:
         """From `history`, or else from what the model remembers."""

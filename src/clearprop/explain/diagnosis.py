@@ -70,15 +70,16 @@ def diagnose(subject: Subject, curve: Curve | None) -> Diagnosis:
         findings += [*_idle(trace)] or _uneven_deltas(trace)  # Flat neurons swallow deltas.
     if curve is not None:
         findings += (overfitting := [*_overfitting(curve)])
-        loss = curve.loss[: curve.kept_epochs]
-        if struggles and not overfitting and len(loss) >= _FEWEST_EPOCHS:
-            findings += _rate_too_high(loss, unlearnt)
-            findings = findings or [*_rate_too_low(loss, unlearnt)]  # Any fault slows learning.
+        if struggles and not overfitting and len(curve.loss) >= _FEWEST_EPOCHS:
+            findings += _rate_too_high(curve, unlearnt)
+            findings = findings or [*_rate_too_low(curve, unlearnt)]  # Any fault slows learning.
     return Diagnosis(tuple(findings))
 
 
 def _unlearnt(trace: Trace) -> float:
     """The loss as a share of the loss of always answering with the mean target."""
+    if not np.ptp(trace.target, axis=0).any():  # Rows with one answer cannot tell.
+        return 0.0
     architecture = trace.network.architecture
     mean = trace.target.mean(axis=0, dtype=float)
     z = np.log(np.maximum(mean, 1e-12))
@@ -86,7 +87,7 @@ def _unlearnt(trace: Trace) -> float:
         z -= np.log(np.maximum(1 - mean, 1e-12))
     loss = loss_formulas(architecture.loss, architecture.output).value
     baseline = loss(z=z, a=mean, t=trace.target, huber_delta=architecture.huber_delta).sum()
-    return trace.loss / max(float(baseline), 1e-12)
+    return trace.loss / float(baseline)
 
 
 def _unscaled_inputs(trace: Trace) -> Iterator[Finding]:
@@ -162,9 +163,12 @@ def _idle(trace: Trace) -> Iterator[Finding]:
         bounded = name in ("sigmoid", "tanh")
         flat = slopes <= (0.04 * slope(a=ACTIVATIONS[name].value(z=0.0)) if bounded else 1e-6)
         neurons = np.flatnonzero(flat.mean(axis=0) >= (0.9 if bounded else 1)).tolist()
-        if len(neurons) < 0.6 * len(layer.db) or trace.rows < 4:
+        width, working = len(layer.db), len(layer.db) - len(neurons)
+        # A wide ReLU layer does well on a few dozen neurons, and weight decay retires the rest.
+        enough = 0.4 * width if bounded else min(0.4 * width, max(0.04 * width, 10))
+        if working > enough or trace.rows < 4:
             continue
-        count = f"In layer {at}, {len(neurons):,} of {len(layer.db):,} {name} neurons are"
+        count = f"In layer {at}, {len(neurons):,} of {width:,} {name} neurons are"
         if bounded:
             message = (
                 f"{count} saturated ({listed(neurons)}): on nine rows in ten their z is so far "
@@ -200,12 +204,16 @@ def _uneven_deltas(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _rate_too_high(loss: Array, unlearnt: float) -> Iterator[Finding]:
-    late = loss[len(loss) // 2 :]
+def _rate_too_high(curve: Curve, unlearnt: float) -> Iterator[Finding]:
+    loss, late = curve.loss, curve.loss[len(curve.loss) // 2 :]
     level, jumps = np.median(late), _rises(late) / (len(late) - 1)
-    if level < 0.1 * loss[0] and unlearnt < 0.5:  # Close to 0, a loss wobbles harmlessly.
+    # Wobbles do no harm close to 0, or if the run settled at its lowest or went back to its best.
+    harmless = level < 0.1 * loss[0] or curve.went_back
+    settled = loss[-1] < 1.05 * loss.min() and (unlearnt < 0.95 or loss[-1] < 0.8 * late[0])
+    if settled or (harmless and unlearnt < 0.5):
         return
-    if np.median(late[len(late) // 2 :]) > (1.25 if unlearnt > 0.8 else 1.5) * loss.min():
+    ending = min(np.median(late[len(late) // 2 :]), loss[-1])
+    if ending > (1.25 if unlearnt > 0.8 else 1.5) * loss.min():
         seen = f"The loss reached {number(loss.min())}, then climbed to {number(loss[-1])}."
     elif jumps > 0.06 * level or (unlearnt > 0.95 and jumps > 0.003 * level):
         seen = f"The loss jumps about between {number(late.min())} and {number(late.max())}."
@@ -214,11 +222,11 @@ def _rate_too_high(loss: Array, unlearnt: float) -> Iterator[Finding]:
     yield Finding("rate_too_high", f"The rate looks too high. {seen} Try a tenth of the rate.")
 
 
-def _rate_too_low(loss: Array, unlearnt: float) -> Iterator[Finding]:
-    late = loss[len(loss) // 2 :]
+def _rate_too_low(curve: Curve, unlearnt: float) -> Iterator[Finding]:
+    loss, late = curve.loss, curve.loss[len(curve.loss) // 2 :]
     fall, late_fall = loss[0] - loss[-1], late[0] - late[-1]
     steady = late_fall > 0.3 * fall > 0 and _rises(late) < 0.1 * late_fall
-    if steady and unlearnt > 0.5 and fall < 0.4 * loss[0]:
+    if steady and unlearnt > 0.5 and fall < 0.3 * loss[0] and not curve.went_back:
         yield Finding(
             "rate_too_low",
             f"The rate looks too low. In {len(loss):,} epochs the loss went from "
