@@ -157,6 +157,20 @@ def test_dropout_is_backpropagation_through_a_fair_mask(rows, width):
     assert agreement == pytest.approx(0.7**2 + 0.3**2, abs=2 / np.sqrt(kept.size))
 
 
+@settings(max_examples=40)
+@given(
+    sizes=st.lists(st.integers(1, 420), min_size=2, max_size=4),
+    rows=st.integers(1, 700),
+    batch_size=st.sampled_from([1, 3, 9, 24, 50, 100, 300, 600]),
+    extras=st.sampled_from(EXTRAS),
+)
+def test_any_shape_matches_numpy(sizes, rows, batch_size, extras):
+    net = classifier(*sizes[:-1], sizes[-1] // 7 + 2)
+    X, Y = oracle.problem(net, min(rows, 3 * batch_size + 1), labels=True)
+    assert_trains_like_numpy(net, X, Y, optimizer=ADAMW, epochs=1, batch_size=batch_size, **extras)
+    np.testing.assert_allclose(net(X), forward(net.parameters, X)[1][-1], atol=1e-12)
+
+
 def through(output, x):
     return cp.Network.from_weights([[[1]]], [[0]], output=output, dtype=x.dtype)(x[:, None])[:, 0]
 

@@ -30,6 +30,7 @@ def read_only(array):
     [
         np.asfortranarray,
         read_only,
+        lambda a: np.frombuffer(bytearray(b"\0" + a.tobytes()), a.dtype, offset=1).reshape(a.shape),
         lambda a: a.repeat(2, axis=0)[::2],
         lambda a: a[::-1].copy()[::-1],
         lambda a: a.astype(np.uint8),

@@ -78,3 +78,9 @@ def test_thread_limits_are_honoured(monkeypatch):
     assert allowed_cores() == 1
     count = "net.train(X, Y, epochs=1, batch_size=500); print(threading.active_count())"
     assert python(TRAIN + count) == "1"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+def test_kernels_stay_inside_their_arrays():
+    command = [sys.executable, os.path.join(os.path.dirname(__file__), "guarded.py"), "300"]
+    assert subprocess.check_output(command, text=True, timeout=300) == "no kernel strayed\n"

@@ -179,6 +179,7 @@ def test_divergence_suggests_the_remedy_and_leaves_a_usable_network(keywords):
 def test_training_does_not_copy_its_input():
     net = cp.Network(200, 16, 3, activation="relu", output="softmax", loss="cross_entropy")
     inputs, labels = oracle.problem(net, 20_000, labels=True)
+    inputs.flags.writeable = False  # As a memory map may be.
     net.train(inputs, labels, epochs=1, validation=0.1)  # Compiling allocates.
     tracemalloc.start()
     net.train(inputs, labels, epochs=1, validation=0.1)

@@ -58,7 +58,7 @@ def as_numbers(values: ArrayLike, name: str, dtype: DTypeLike | None = None) -> 
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype.name}.")
-    if array.flags.carray and (dtype is None or array.dtype == dtype):
+    if array.flags.c_contiguous and array.flags.aligned and (dtype is None or array.dtype == dtype):
         return array
     with np.errstate(over="ignore"):  # What overflows is reported as not finite.
         return np.array(array, dtype, order="C")

@@ -37,7 +37,7 @@ class Predictor:
         if type(x) is np.ndarray and x.dtype is self._dtype:
             if (shape := x.shape) in self._row_shapes:
                 return self._one_row(x, threads)
-            if shape[1:] == self._row_shapes[0] and shape[0] and x.flags.c_contiguous:
+            if shape[1:] == self._row_shapes[0] and shape[0] and x.flags.carray:
                 return self.many_rows(x, threads)
         architecture = self._parameters.architecture
         if not hasattr(x, "tocsr"):

@@ -11,8 +11,9 @@ import numpy as np
 
 from clearprop.core.arrays import LINE, Array, aligned_zeros, padded, require_memory, round_up
 from clearprop.core.dataset import Inputs, SparseRows
+from clearprop.core.parameters import ROW_GROUP
 from clearprop.cpu import native
-from clearprop.cpu.cut import SLICE, WORTH_A_THREAD
+from clearprop.cpu.cut import MOST_PIECES, SLICE, WORTH_A_THREAD
 from clearprop.cpu.pacer import Pacer
 from clearprop.cpu.records import Job, Op, Phase, Task
 from clearprop.cpu.stages import Call, Stage, merged, spread
@@ -65,7 +66,7 @@ class Program:
     ) -> None:
         """`longest` is the most rows, or the greatest depth, of any product."""
         self.target = target
-        self.threads = (threads or allowed_cores()) if parallel else 1
+        self.threads = min(threads or allowed_cores(), MOST_PIECES) if parallel else 1
         self.job = Job(bound=-np.inf, ceiling=np.inf, keep=1, mean_weight=1, epochs=1)
         self._held: list[Any] = []
         self._counting, self._multiples = np.arange(longest + 160, dtype=np.int64), dict[int, int]()
@@ -77,7 +78,7 @@ class Program:
         """Zeros, padded to whole vectors both ways. If `private`, each thread has its own."""
         dtype, copies = np.dtype(self.target.dtype), self.threads if private else 1
         stride = padded(columns, dtype)
-        count = stride * (round_up(rows, 16) if rows > 1 else 1)
+        count = stride * round_up(rows, 16 if rows > 1 else ROW_GROUP)
         require_memory(copies * count * dtype.itemsize, "Working on this network")
         memory = aligned_zeros(copies * count, dtype)
         self._held.append(memory)

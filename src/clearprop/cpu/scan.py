@@ -1,7 +1,6 @@
 """Checks that a large array is finite as fast as memory can be read."""
 
 from clearprop.core.arrays import Array, require_finite
-from clearprop.cpu.cut import MOST_PIECES
 from clearprop.cpu.program import Program
 from clearprop.cpu.stages import Work
 from clearprop.cpu.target import current_target
@@ -14,7 +13,7 @@ def scan_finite(matrix: Array, name: str, threads: int | None = None) -> None:
     """`require_finite` for a contiguous matrix of floats."""
     if matrix.size >= _LARGE:
         program = Program(current_target(matrix.dtype.name), threads, parallel=True)
-        (rows, width), pieces, works = matrix.shape, min(program.threads, MOST_PIECES), []
+        (rows, width), pieces, works = matrix.shape, program.threads, []
         for piece in range(pieces):
             op = program.op(("inputs.scan",), n=width, total=program.total())
             works.append(Work([op]).on_share(piece, pieces))

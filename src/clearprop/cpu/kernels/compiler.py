@@ -57,11 +57,17 @@ def compile_object(kernel: Kernel, symbol: str, machine: Any) -> bytes:
             value.name = symbol
         elif not value.is_declaration:
             value.linkage = "internal"
-    # Seeing every caller, LLVM finds that nothing raises, and drops the calls into Python.
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
-    builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    # Numba has done the rest. Seeing every caller, LLVM finds that nothing raises, and drops the
+    # calls into Python; the emitted variants need their variables in registers, and tidying.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_ipsccp_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_strip_dead_prototype_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     needed = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
     if needed:
         raise RuntimeError(f"The kernel {symbol} depends on {needed}, so it cannot be cached.")

@@ -21,6 +21,8 @@ SPINS = 300
 """Pauses, a few microseconds in all, before a waiting thread starts to offer its core to others."""
 LINGER = 2000
 """Such offers, about a millisecond, before a helper that nobody holds goes back to sleep."""
+LEASED = 1000 * LINGER
+"""The same for one that is held, in case Ctrl-C came between its lease and its release."""
 
 
 @inlined
@@ -166,7 +168,7 @@ def serve(target: Target) -> Kernel:
     def kernel(address: int, yield_core: int) -> int:
         box, mode, spins = system.mailbox_at(address, 0), system.float_mode(), 0
         system.set_float_mode(mode | system.FLUSH_DENORMALS)
-        while system.read_state(box) != CLOSED and (box.leased or spins < LINGER):
+        while system.read_state(box) != CLOSED and spins < (LEASED if box.leased else LINGER):
             if _claim(box, TAKEN):
                 job = system.job_at(box.job, 0)
                 _run_share(job, box.member, box.member, box.phase, box.first, box.rows, box.fresh)
