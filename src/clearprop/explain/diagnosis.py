@@ -209,7 +209,8 @@ def _rate_too_high(curve: Curve, unlearnt: float) -> Iterator[Finding]:
     level, jumps = np.median(late), _rises(late) / (len(late) - 1)
     # Wobbles do no harm close to 0, or if the run settled at its lowest or went back to its best.
     harmless = level < 0.1 * loss[0] or curve.went_back
-    settled = loss[-1] < 1.05 * loss.min() and (unlearnt < 0.95 or loss[-1] < 0.8 * late[0])
+    calm = loss[-1] < 1.05 * loss.min() and _rises(loss[-4:]) < 0.1 * loss[-1]
+    settled = calm and (unlearnt < 0.95 or loss[-1] < 0.8 * late[0])
     if settled or (harmless and unlearnt < 0.5):
         return
     ending = min(np.median(late[len(late) // 2 :]), loss[-1])
