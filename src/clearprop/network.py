@@ -57,7 +57,11 @@ class Network(Explainable):
         huber_delta: float = 1.0,
     ) -> None:
         hidden = [activation] * (len(sizes) - 2) if isinstance(activation, str) else activation
-        dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        dtype = (
+            dtype
+            if isinstance(dtype, str)
+            else np.dtype("float32" if dtype is None else dtype).name
+        )
         architecture = Architecture(sizes, (*hidden, output), loss, dtype, huber_delta)
         if seed is not None:
             require_count("seed", seed, least=0)
@@ -234,6 +238,10 @@ class Network(Explainable):
     def to_model(self) -> Model:
         """This network as plain data, sharing its weights. Its predictions are its raw outputs."""
         return Model((self.parameters,), Target("regression"))
+
+    def reset_optimizer(self) -> None:
+        """Make the next `train` start without momentum or step sizes, as suits a new task."""
+        self.state.forget()
 
     def dump(self) -> str:
         """Each neuron's weights and bias as text, layer by layer."""

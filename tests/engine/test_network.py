@@ -163,3 +163,41 @@ def test_threads_can_share_a_network_for_prediction():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(net, batches))
     assert all(np.array_equal(net(x), y) for x, y in zip(batches, together, strict=True))
+
+
+@pytest.mark.parametrize("threads", [None, 1, 2])
+def test_a_strided_row_is_read_in_its_own_layout(threads):
+    net, columns = cp.Network(4, 5, 3, seed=0), np.asfortranarray(X)
+    assert np.array_equal(net(columns[3], threads), net(X[3]))
+    assert np.array_equal(net(columns[3:4], threads), net(X[3:4]))
+    assert np.array_equal(net(np.broadcast_to(np.float32(1), 4), threads), net([1, 1, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [lambda m: m.astype(object), lambda m: m.astype(np.uint8), lambda m: np.ma.array(m, mask=~m)],
+)
+def test_any_form_of_mask_picks_the_same_rows(form):
+    mask = np.arange(30) > 11
+    losses = [
+        cp.Network(4, 3, seed=0).train(X, LABELS, rows=rows, epochs=2).loss
+        for rows in (form(mask), np.arange(12, 30))
+    ]
+    assert losses[0] == losses[1]
+
+
+def test_labels_may_be_sparse_and_counts_any_integer():
+    keywords = {"epochs": np.uint8(100), "batch_size": np.uint8(7), "schedule": "cosine"}
+    losses = [
+        cp.Network(4, 3, seed=0).train(X, Y, **keywords).loss
+        for Y in (LABELS, scipy.sparse.csr_array(np.eye(3)[LABELS]))
+    ]
+    assert losses[0] == losses[1]
+
+
+def test_a_copy_of_the_weights_is_a_snapshot():
+    net = cp.Network(4, 3, seed=0)
+    before, weights, biases = net(X), net.weights.copy(), net.biases.copy()
+    net.train(X, LABELS, epochs=1)
+    net.weights, net.biases = weights, biases
+    assert np.array_equal(net(X), before)

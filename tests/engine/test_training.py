@@ -205,3 +205,37 @@ def test_the_progress_bar_shows_only_on_request_or_at_a_terminal(capsys, monkeyp
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     regressor().train(X, Y)
     assert "Training, loss" in capsys.readouterr().err
+
+
+def test_a_run_that_blows_up_without_overflowing_has_diverged():
+    net = regressor(5, 2)
+    with pytest.raises(cp.DivergenceError):
+        net.train(2 * X, Y, optimizer=cp.SGD(0.8), epochs=5)
+    assert same(net, regressor(5, 2))
+
+
+@pytest.mark.parametrize("patience", [None, 1000])
+def test_a_late_divergence_keeps_what_was_learnt(patience):
+    net, keywords = regressor(), {"validation": 0.2, "patience": patience, "epochs": 100}
+    with pytest.raises(cp.DivergenceError):
+        net.train(X, Y, optimizer=cp.SGD(), schedule=lambda t: 1 + 1e12 * (t > 0.9), **keywords)
+    assert mean_loss(net, X, Y) < mean_loss(regressor(), X, Y) / 3
+
+
+def test_an_extreme_validation_row_is_not_divergence():
+    validation = np.full((1, 5), 1e200), Y[:1]
+    history = regressor(5, 2).train(X, Y, epochs=2, validation=validation)
+    assert history.validation_loss == [math.inf] * 2
+    with pytest.raises(ValueError, match="extreme validation rows"):
+        regressor(5, 2).train(X, Y, validation=validation, patience=3)
+
+
+def test_a_reset_optimiser_starts_afresh():
+    net = regressor()
+    net.train(X, Y, optimizer=cp.RPROP(), epochs=300)
+    fresh = regressor()
+    fresh.weights, fresh.biases = net.weights, net.biases
+    net.reset_optimizer()
+    for each in (net, fresh):
+        each.train(X, -Y, optimizer=cp.RPROP(), epochs=5)
+    assert same(net, fresh)

@@ -354,3 +354,22 @@ def test_the_form_of_the_rows_makes_no_difference(form):
     plain, other = (regressor().fit(X, values) for _ in range(2))
     plain.partial_fit(X, values)
     assert_array_equal(other.partial_fit(form(X), form(values)).predict(form(X)), plain.predict(X))
+
+
+def test_assigning_weights_leaves_new_parameters_waiting_for_a_fit():
+    inputs = np.random.default_rng(0).normal(size=(20, 3))
+    model = cp.MLPRegressor(random_state=0).partial_fit(inputs, inputs[:, 0])
+    before = model.predict(inputs)
+    model.set_params(activation="logistic", loss="poisson")
+    model.coefs_ = [weights.copy() for weights in model.coefs_]
+    assert np.array_equal(model.predict(inputs), before)
+    assert model.out_activation_ == "identity"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_converted_classifier_keeps_sparse_answers():
+    from sklearn.neural_network import MLPClassifier
+
+    theirs = MLPClassifier(max_iter=1).fit(np.eye(3), scipy.sparse.csr_matrix(np.eye(3)))
+    ours = cp.MLPClassifier.from_sklearn(theirs)
+    assert (ours.predict(np.eye(3)) != theirs.predict(np.eye(3))).nnz == 0

@@ -19,7 +19,9 @@ class Architecture:
 
     def __post_init__(self) -> None:
         if len(self.sizes) < 2:
-            raise ValueError("A network needs at least two sizes: its inputs and its outputs.")
+            raise ValueError(
+                "A network needs at least two sizes, its inputs and outputs, as in Network(7, 10)."
+            )
         for size in self.sizes:
             require_count("A layer's size", size)
         object.__setattr__(self, "sizes", tuple(map(int, self.sizes)))

@@ -50,8 +50,8 @@ def as_inputs(X: Any, architecture: Architecture) -> Inputs:
     """X as (rows, inputs) of the network's dtype. A dense X is not yet known to be finite."""
     width = architecture.sizes[0]
     inputs: Inputs
-    if hasattr(X, "tocsr") and X.ndim == 2:
-        inputs = SparseRows.of(X, architecture.dtype)
+    if hasattr(X, "tocsr"):
+        inputs = SparseRows.of(X.reshape(1, -1) if X.ndim == 1 else X, architecture.dtype)
     else:
         inputs = as_numbers(X, "X", architecture.dtype)
         if inputs.ndim == 1 and (width == 1 or not inputs.size):
@@ -69,7 +69,7 @@ def as_inputs(X: Any, architecture: Architecture) -> Inputs:
 def as_targets(Y: ArrayLike, architecture: Architecture, rows: int) -> Array:
     """Y as (rows, outputs) of the network's dtype, or as (rows,) int64 class labels."""
     outputs = architecture.sizes[-1]
-    targets = as_numbers(Y, "Y")
+    targets = as_numbers(Y.toarray() if hasattr(Y, "toarray") else Y, "Y")
     if targets.shape[:1] != (rows,):
         raise ValueError(f"X has {rows} rows, but Y has shape {targets.shape}.")
     if targets.ndim == 1 and outputs > 1:
@@ -163,6 +163,9 @@ class Dataset:
     def subset(self, rows: ArrayLike, name: str = "rows") -> Dataset:
         """The rows of the whole arrays that `rows` picks, by number or by a boolean mask."""
         chosen, count = as_numbers(rows, name), len(self.targets)
+        # A mask may arrive as numbers, from pandas or from a masked array's gaps.
+        if chosen.shape == (count,) and count > 2 and np.isin(np.nan_to_num(chosen), (0, 1)).all():
+            chosen = chosen == 1
         if chosen.ndim != 1 or (chosen.dtype == bool and len(chosen) != count):
             raise ValueError(f"{name} must be row numbers, or a mask of length {count}.")
         if chosen.dtype == bool:

@@ -32,7 +32,7 @@ def _rprop() -> Rule:
     agreement = m * g
     size = where(v > 0, v, rate)
     size = where(agreement > 0, minimum(1.2 * size, 50), size)
-    size = where(agreement < 0, maximum(0.5 * size, 1e-9), size)
+    size = where(agreement < 0, maximum(0.5 * size, 1e-6), size)
     direction = where(agreement < 0, 0, sign(g))
     return {"w": w - direction * size, "m": direction, "v": size}
 

@@ -90,6 +90,10 @@ class Views(list[Array]):
         require_finite(array, name)
         return array.copy() if array.base is not None else array  # It may view this buffer.
 
+    def copy(self) -> list[Array]:
+        """A snapshot. A plain list's copy would still change as the network trains."""
+        return [view.copy() for view in self]
+
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)  # A copy is no longer a view.
 

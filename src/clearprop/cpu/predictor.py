@@ -41,7 +41,7 @@ class Predictor:
                 return self.many_rows(x, threads)
         architecture = self._parameters.architecture
         if not hasattr(x, "tocsr"):
-            x = as_numbers(x, "X", architecture.dtype)
+            x = np.atleast_1d(as_numbers(x, "X", architecture.dtype))
             if x.shape in self._row_shapes:
                 return self._one_row(x, threads)
         return self.many_rows(as_inputs(x, architecture), threads)
@@ -65,7 +65,9 @@ class Predictor:
     def _one_row(self, x: Array, threads: int | None) -> Array:
         """Copying a row in and out costs less than looking up two addresses."""
         if threads is not None:
-            return self.many_rows(x.reshape(1, -1), threads).reshape(*x.shape[:-1], -1)
+            return self.many_rows(as_numbers(x, "X").reshape(1, -1), threads).reshape(
+                *x.shape[:-1], -1
+            )
         try:
             program, row, out = ready = self._single.pop()
         except IndexError:

@@ -28,6 +28,7 @@ def address(array: Array | None) -> int:
     try:  # A third of the time that `array.ctypes` takes, but only for writable arrays.
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):
+        assert array.flags.c_contiguous, "kernels would read outside this array"
         return int(array.ctypes.data)
 
 

@@ -141,6 +141,8 @@ def _descend(
         if done and done % per_slice == 0:
             monitor.checkpoint()
             tell()
+        elif done and monitor.watches_every_epoch:
+            monitor.checkpoint()
         count = min(together, planned - done, per_slice - done % per_slice)
         if history.replay:
             count = min(count, history.replay.due - done)

@@ -15,6 +15,9 @@ from clearprop.training.history import DivergenceError, History, Stop
 from clearprop.training.replay import Replay
 from clearprop.training.settings import Settings
 
+_BLOWN_UP = 1e6
+"""A run that ends at this many times its first loss has diverged, though it has not overflowed."""
+
 
 class Monitor:
     def __init__(
@@ -73,7 +76,12 @@ class Monitor:
         losses = history.validation_loss
         losses.append(self._validate() / self.divisor(validation))
         if not math.isfinite(losses[-1]):
-            raise self._diverged(history.epochs)
+            # Either training has blown up, or a validation row overflows a sound network.
+            if not math.isfinite(self._evaluate()):
+                raise self._diverged(history.epochs)
+            if patience is not None and history.best_epoch is None:
+                raise ValueError("The validation loss overflows: look for extreme validation rows.")
+            losses[-1] = math.inf
         if history.best_epoch is None or losses[-1] < losses[history.best_epoch]:
             history.best_epoch = len(losses) - 1
             if patience is not None:
@@ -90,12 +98,17 @@ class Monitor:
 
     def checkpoint(self) -> None:
         """Keep these weights to fall back on, if they are an improvement."""
-        if self.history.loss[-1] < self._safe_loss and self._weights_are_finite():
-            self._safe, self._safe_loss = self._buffer.copy(), self.history.loss[-1]
+        losses = self.history.loss
+        if losses[-1] < min(self._safe_loss, losses[0]) and self._weights_are_finite():
+            self._safe, self._safe_loss = self._buffer.copy(), losses[-1]
 
     def finish(self, stop: Stop) -> History:
         history = self.history
         if not self._weights_are_finite():
+            raise self._diverged(history.epochs)
+        # scikit-learn returns whatever finite weights it ends with, so its door does too.
+        guarded = self._settings.patience is None and self._step.reduction != "batch_mean"
+        if guarded and history.loss[-1] > _BLOWN_UP * max(history.loss[0], 1):
             raise self._diverged(history.epochs)
         history.kept_epochs = history.epochs
         if stop != "until":
@@ -118,11 +131,12 @@ class Monitor:
         return bool(np.isfinite(self._buffer).all())
 
     def _diverged(self, epoch: int) -> ValueError:
-        self._buffer[:] = self._safe
+        went_back = self._settings.patience is not None and self.history.best_epoch is not None
+        self._buffer[:] = self._best if went_back else self._safe
         if not self._weights_are_finite():
             return ValueError("The network's weights held NaN or infinity before training began.")
         return DivergenceError(
-            f"Training diverged by epoch {epoch}: the loss or the weights became non-finite. Lower "
-            "the optimiser's rate, or scale the inputs and targets to about unit size. The network "
-            "keeps earlier, finite weights."
+            f"Training diverged by epoch {epoch}: the loss or the weights grew without bound. "
+            "Lower the optimiser's rate, or scale the inputs and targets to about unit size. The "
+            "network keeps earlier, finite weights."
         )

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
+
 from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.optimizers import LBFGS, RPROP, Adam, Optimizer
@@ -49,12 +51,17 @@ class Settings:
         for name in ("epochs", "batch_size", "threads"):
             if getattr(self, name) is not None:
                 require_count(name, getattr(self, name))
+                object.__setattr__(self, name, int(getattr(self, name)))  # NumPy's may overflow.
         for name in ("until", "time_limit"):
-            if getattr(self, name) is not None:
+            if getattr(self, name) not in (None, math.inf):
                 require_number(name, getattr(self, name))
         if self.patience not in (None, math.inf):
             require_count("patience", self.patience)
-        require_choice("reduction", self.reduction, ("mean", "sum", "batch_mean"))
+        if self.reduction != "batch_mean":  # That one is for the scikit-learn estimators alone.
+            require_choice("reduction", self.reduction, ("mean", "sum"))
+        for name in ("rate_factors", "decay_factors"):
+            if not isinstance(getattr(self, name), Mapping | None):
+                raise ValueError(f"{name} must be a dict, such as {{'biases': 0.1}}.")
         require_number("l2", self.l2)
         require_number("label_smoothing", self.label_smoothing, below=1)
         if not callable(self.schedule):
@@ -84,7 +91,7 @@ class Settings:
         optimizer, hidden = self.optimizer_for(architecture), architecture.depth - 1
         batch_size = self.batch_size or (rows if isinstance(optimizer, RPROP | LBFGS) else 32)
         dropout: Any = self.dropout
-        rates = tuple(dropout) if hasattr(dropout, "__len__") else (dropout,) * max(hidden, 1)
+        rates = tuple(np.ravel(dropout).tolist()) * (1 if np.ndim(dropout) else max(hidden, 1))
         for rate in rates:
             require_number("dropout", rate, below=1)
         if len(rates) != hidden and any(rates):
@@ -101,7 +108,7 @@ class Settings:
         blocks = self._blocks(architecture.depth)
         return Step(
             # Rounded up, so that a stream of short batches of any lengths needs few plans.
-            batch_size=min(int(batch_size), 1 << (rows - 1).bit_length()),
+            batch_size=min(batch_size, 1 << (rows - 1).bit_length()),
             update=None if isinstance(optimizer, LBFGS) else optimizer.update,
             weights=tuple(blocks[f"weights[{layer}]"] for layer in range(architecture.depth)),
             biases=tuple(blocks[f"biases[{layer}]"] for layer in range(architecture.depth)),

@@ -131,8 +131,8 @@ class MLP(FittedMLP):
                 f"from have {sizes[1:-1]}. Call fit with warm_start=False to start again."
             )
         settings = self._settings(dtype, incremental)
-        if self._architecture(sizes, self._output(), dtype) != weights.architecture:
-            weights, self.best_loss_ = self._adopt(), None
+        if (wanted := self._architecture(sizes, self._output(), dtype)) != weights.architecture:
+            weights, self.best_loss_ = self._adopt(wanted), None
         if self._course is None or self._course.draws.random_state != self.random_state:
             self._course = Course(Draws(self.random_state))
         if np.any(self.dropout) and not weights.state.seed:

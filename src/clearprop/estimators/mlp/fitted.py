@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -12,6 +13,7 @@ import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array, require_finite
 from clearprop.core.backprop import forward
 from clearprop.core.parameters import Parameters
@@ -77,6 +79,10 @@ class FittedMLP(Explainable, MLPOptions, ABC):
                 setattr(model, name, copy.deepcopy(getattr(mlp, name)))
         if hasattr(mlp, "coefs_"):
             model._live()
+            if is_classifier(mlp):  # It answers in the form that its labels came in.
+                blank = np.zeros((1, model.n_features_in_))
+                with warnings.catch_warnings(action="ignore"):  # That the row has no names.
+                    model.__dict__["sparse_output_"] = scipy.sparse.issparse(mlp.predict(blank))
         return model
 
     def to_model(self) -> Model:
@@ -120,14 +126,20 @@ class FittedMLP(Explainable, MLPOptions, ABC):
         weights = self._weights
         return weights if weights and weights.are(self.coefs_, self.intercepts_) else self._adopt()
 
-    def _adopt(self) -> Weights:
-        """Into a new buffer, so that arrays which a user set aside keep their values."""
+    def _adopt(self, architecture: Architecture | None = None) -> Weights:
+        """Into a new buffer, so that arrays which a user set aside keep their values.
+
+        Parameters set since the last fit wait for the next, unless `architecture` has them.
+        """
         old, sizes = self._weights, sizes_of(self.coefs_)
         single = np.asarray(self.coefs_[0]).dtype == np.float32
         dtype = old.architecture.dtype if old else "float32" if single else "float64"
         same = old is not None and old.architecture.sizes == sizes
         state = copy.deepcopy(old.state) if old and same else State(0)
-        weights = Weights(Parameters(self._architecture(sizes, self._output(), dtype)), state)
+        if architecture is None:
+            kept = old.architecture if old and same else None
+            architecture = kept or self._architecture(sizes, self._output(), dtype)
+        weights = Weights(Parameters(architecture), state)
         weights.copy_in(self.coefs_, self.intercepts_)
         self._hold(weights)
         if not same:
@@ -143,7 +155,8 @@ class FittedMLP(Explainable, MLPOptions, ABC):
             weights.lists[name][:] = views
         self.__dict__.update(weights.lists)
         self.n_features_in_, self.n_layers_, self.n_outputs_ = sizes[0], len(sizes), sizes[-1]
-        self.out_activation_ = self._output()
+        output = weights.architecture.output
+        self.out_activation_ = "logistic" if output == "sigmoid" else output
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
