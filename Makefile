@@ -6,18 +6,19 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
 .PHONY: demo test bench bench-tables bench-sql
 
-demo: .venv/has-dev
+demo: .venv/has-base
 	$(BIN)/clearprop demo digits
 
 test: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 bench: .venv/has-bench
 	$(BENCH) benchmarks.training
 	$(BENCH) benchmarks.prediction
+	$(BENCH) benchmarks.process
 	$(BENCH) benchmarks.explain
 	$(BENCH) benchmarks.mlp $(SHARED)
 	$(BENCH) benchmarks.scaling $(SHARED)
@@ -34,5 +35,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --editable ".$(filter-out [base],[$*])"
 	touch $@

@@ -11,6 +11,7 @@ from clearprop.recipe.options import FitOptions
 from clearprop.recipe.problem import deal
 from clearprop.tables import signals
 from clearprop.tables.columns import convert_column, infer_column
+from clearprop.tables.repeats import copied_rows
 
 YES_NO = Target("classification", labels=("no", "yes"))
 
@@ -60,10 +61,13 @@ def test_large_targets_and_timestamps_keep_their_precision(rng):
     np.testing.assert_allclose(found * [1, -1e30] - 1.7e12, 40, atol=2)
 
 
-def test_a_skewed_target_is_predicted_well_at_its_small_end_too(rng):
+def test_a_skewed_target_is_right_at_its_small_end_and_never_absurd(rng):
     x, grid = rng.normal(size=5000), np.array([-1.5, 0, 1.5])
-    found = outputs(fit({"x": x}, np.exp(2 * x)[:, None]), {"x": grid})
+    model = fit({"x": x, "y": x + rng.normal(size=5000) / 10}, np.exp(2 * x)[:, None])
+    found = outputs(model, {"x": grid, "y": grid})
     np.testing.assert_allclose(found[:, 0], np.exp(2 * grid), rtol=0.25)
+    strange = outputs(model, {"x": [1e9, 1e9, -1e9], "y": [1e9, -1e9, 1e9]})
+    assert 0 <= strange.min() <= strange.max() <= 1.5001 * np.exp(2 * x.max())
 
 
 def test_a_dates_weekday_is_learnt(rng):
@@ -71,6 +75,46 @@ def test_a_dates_weekday_is_learnt(rng):
     later = np.datetime64("2026-06-01") + np.arange(14)
     model = fit({"day": days}, np.is_busday(days).astype(np.int64))
     assert (model.decide(outputs(model, {"day": later})) == np.is_busday(later)).all()
+
+
+def test_a_dates_day_of_the_month_is_learnt():
+    days = pl.date_range(pl.date(2020, 1, 1), pl.date(2024, 1, 1), eager=True).alias("day")
+    answers = days.dt.day().is_in([1, 15]).to_numpy().astype(np.int64)
+    model = fit([days[:-60]], answers[:-60], effort="medium")
+    assert (model.decide(outputs(model, [days[-60:]])) == answers[-60:]).all()
+
+
+def test_a_many_valued_category_tells_many_classes_apart(rng):
+    products, target = rng.integers(200, size=3000), Target("classification", labels=(*range(30),))
+    names = np.array([f"p{number}" for number in range(200)])
+    model = fit({"product": names[products]}, products % 30, target, effort="medium")
+    assert (model.decide(outputs(model, {"product": names})) == np.arange(200) % 30).mean() > 0.97
+
+
+def test_rows_of_almost_no_weight_do_not_sway_a_categorys_score(rng):
+    effects, shop = rng.normal(size=200), rng.integers(200, size=6000)
+    names, spoilt = np.array([f"s{number}" for number in range(200)]), np.arange(6000) % 2 == 0
+    answers = np.where(spoilt, 5 * rng.normal(size=6000), effects[shop])[:, None]
+    model = fit({"shop": names[shop]}, answers, weights=np.where(spoilt, 1e-6, 1))
+    assert np.std(outputs(model, {"shop": names})[:, 0] - effects) < 0.2
+
+
+def test_two_useful_columns_are_found_among_500(rng):
+    old, new = rng.normal(size=(2, 200, 500))
+    model = fit(old, (old[:, 0] + old[:, 1] > 0).astype(np.int64))
+    assert (model.decide(outputs(model, new)) == (new[:, 0] + new[:, 1] > 0)).mean() > 0.9
+
+
+def test_copied_rows_do_not_make_noise_look_certain(rng):
+    old, new = rng.normal(size=(2, 200, 8))
+    model = fit(np.tile(old, (4, 1)), np.tile(rng.integers(2, size=200), 4), effort="medium")
+    assert np.median(abs(outputs(model, new) - 0.5)) < 0.12
+
+
+def test_copies_are_told_from_rows_that_agree_by_chance(rng):
+    varied, coarse = rng.normal(size=(50, 3)), rng.integers(3, size=(150, 3))
+    assert copied_rows(list(pl.DataFrame(np.tile(varied, (3, 1))))).tolist() == [*range(50)] * 3
+    assert copied_rows(list(pl.DataFrame(coarse))) is None
 
 
 def test_a_many_valued_category_is_learnt_without_leaking(rng):
@@ -88,13 +132,21 @@ def test_columns_that_teach_nothing_are_left_out(rng):
         "x": rng.random(100),
         "customerID": np.arange(100),
         "size": rng.permutation(100),
+        "No. of staff": rng.permutation(5000)[:100],
+        "Order Number": 7000 + np.arange(100),
+        "complaint": [None if i % 3 else f"text {i}" for i in range(100)],
         "name": [f"n{i}x" for i in range(100)],
         "same": np.ones(100),
         "blank": [None] * 100,
     }
     model = fit(table, np.arange(100) // 50)
-    assert [column.name for column in model.encoder.columns] == ["x", "size"]
-    assert list(model.about["left_out"]) == ["customerID", "name", "same", "blank"]
+    assert [column.name for column in model.encoder.columns] == [
+        "x",
+        "size",
+        "No. of staff",
+        "complaint",
+    ]
+    assert list(model.about["left_out"]) == ["customerID", "Order Number", "name", "same", "blank"]
 
 
 def test_row_weights_shift_the_answer():

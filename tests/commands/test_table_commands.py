@@ -100,7 +100,10 @@ def test_the_score_is_of_rows_that_the_model_never_saw(fit, run):
 def test_groups_keep_the_score_honest(fit):
     marks, labels = RNG.normal(size=(200, 6)), RNG.integers(2, size=200)
     who = np.repeat(np.arange(200), 6)
-    pl.DataFrame(marks[who]).with_columns(who=who, y=labels[who]).write_csv("repeats.csv")
+    visits = marks[who] + np.random.default_rng(1).normal(size=(1200, 6)) / 1000
+    pl.DataFrame(visits).with_columns(who=who, y=labels[who]).write_csv("repeats.csv")
+    pl.DataFrame(marks[who]).with_columns(y=labels[who]).write_csv("copies.csv")
+    assert fit("copies.csv -t y --epochs 40")["scores"]["accuracy"] < 0.7
     assert fit("repeats.csv -t y --drop who --epochs 40")["scores"]["accuracy"] > 0.85
     assert fit("repeats.csv -t y --group who --epochs 40")["scores"]["accuracy"] < 0.7
 
@@ -338,3 +341,12 @@ def test_a_terminal_gets_no_control_codes(run, monkeypatch):
         patch.setattr(sys, "stdout", screen := io.TextIOWrapper(Terminal()))
         run("predict codes.safetensors codes.parquet")
     assert screen.buffer.getvalue().count(rb"\x1b[2J") == ROWS
+
+
+def test_a_target_of_numbers_and_text_is_not_taken_for_classes():
+    from clearprop.problem.answers import choose_target
+    from clearprop.tables.read import read_cells
+
+    cells = [*map(str, range(5, 105))] * 3 + ["<1", "<2", "<5", ">500", "n.d."] * 15
+    with pytest.raises(ValueError, match="mixes 100 different numbers with text such as '<1'"):
+        choose_target(read_cells("\n".join(["y", *cells]).encode()), ["y"], None)

@@ -166,3 +166,14 @@ def test_refusals_leave_the_estimator_unfitted(parameters, X, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
     assert not hasattr(model, "classes_")
+
+
+def test_a_target_left_among_the_columns_is_refused():
+    frame = FRAME.with_columns(amount=AMOUNT)
+    with pytest.raises(ValueError, match="holds the target 'amount' itself"):
+        cp.TableRegressor(**QUICK).fit(frame, frame["amount"])
+
+
+def test_leaving_out_an_id_is_announced():
+    with pytest.warns(UserWarning, match="'row_id' is left out"):
+        cp.TableRegressor(**QUICK).fit(FRAME.with_row_index("row_id"), AMOUNT)

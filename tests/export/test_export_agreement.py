@@ -205,6 +205,7 @@ def test_dates_and_their_parts(run, dtype):
         for part, centre, scale in [
             ("value", 1.7e9, 1e7),
             ("month", 6, 6),
+            ("day", 15, 15),
             ("weekday", 4, 3),
             ("hour", 12, 9),
         ]

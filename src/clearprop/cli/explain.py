@@ -69,21 +69,21 @@ def _rows(model: Model, cells: Cells, targets: list[str], row: int, member: int)
     """The rows that have an answer, if `row` is one of them, and otherwise all, without answers."""
     from clearprop.explain.subject import Subject, require_index
     from clearprop.problem.answers import UNKNOWN, read_answers
-    from clearprop.problem.evaluation import _spare, _target
+    from clearprop.problem.evaluation import scored_target, spare_columns
     from clearprop.problem.inputs import model_columns, named_for
     from clearprop.tables.names import fold_name
 
     require_index("row", row, cells.frame.height)
     if not targets:
         cells = named_for(model, cells)
-        wanted = model.target.names or cells.targets or _spare(model, cells)
+        wanted = model.target.names or cells.targets or spare_columns(model, cells)
         if set(map(fold_name, wanted)) <= set(map(fold_name, cells.frame.columns)):
             targets = [cells.series(name).name for name in wanted]
     inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
     subject = Subject.of_columns(model, model_columns(model, inputs), member)
     if not targets:
         return subject
-    target = _target(model, tuple(targets), len(subject.output_names))
+    target = scored_target(model, tuple(targets), len(subject.output_names))
     known, answers = read_answers(cells, target)
     if target.labels:
         known = known.copy()

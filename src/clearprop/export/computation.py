@@ -11,10 +11,10 @@ from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, exp, maximum, minimum, variable, where
 from clearprop.core.parameters import Parameters
-from clearprop.export.spellings import BOOLEANS
 from clearprop.model import Model
 from clearprop.tables.columns import Column
 from clearprop.tables.encoder import FARTHEST, FORMULAS, Encoder, Signal
+from clearprop.tables.words import BOOLEANS
 
 Block = TypeVar("Block")
 """A target's (rows, width) numbers. A width of 1 broadcasts."""
@@ -128,17 +128,18 @@ def _remainder(number: Expr, divisor: int) -> Expr:
     return number - divisor * _quotient(number, divisor)
 
 
-def _month(days: Expr) -> Expr:
+def _month_and_day(days: Expr) -> tuple[Expr, Expr]:
     """Counted from 1 March of the year 0, leap days come last in each cycle of the calendar."""
     quarter_days = 4 * (days + 719_468) + 3
     in_century = _quotient(_remainder(quarter_days, 146_097), 4)
     in_year = _quotient(_remainder(4 * in_century + 3, 1461), 4)
-    return _remainder(_quotient(5 * in_year + 2, 153) + 2, 12) + 1
+    fifths = 5 * in_year + 2
+    return _remainder(_quotient(fifths, 153) + 2, 12) + 1, _quotient(_remainder(fifths, 153), 5) + 1
 
 
 # Plain arithmetic on seconds: ONNX has no calendar, and a database's depends on its time zone.
 _DATE_PARTS = {
     "hour": _remainder(_quotient(x, 3600), 24),
     "weekday": _remainder(_quotient(x, 86_400) + 3, 7) + 1,
-    "month": _month(_quotient(x, 86_400)),
+    **dict(zip(("month", "day"), _month_and_day(_quotient(x, 86_400)), strict=True)),
 }

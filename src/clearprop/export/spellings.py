@@ -9,7 +9,6 @@ from functools import cache
 from clearprop.tables import words
 from clearprop.tables.columns import Column
 
-BOOLEANS, PADDING = words._BOOLEANS, words._PADDING
 DOTTED_I = "İ"
 """The one capital whose lower case is two characters."""
 NUMBER_KEY = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?")

@@ -37,6 +37,17 @@ def choose_target(cells: Cells, names: Sequence[str], task: Task | None) -> tupl
     if found != "classification":
         return Target(found, tuple(names)), reason
     labels = _labels(cells, names[0]) if len(names) == 1 else tuple(names)
+    numbers = pl.Series(list(map(str, labels))).cast(pl.Float64, strict=False)
+    if (
+        task is None
+        and numbers.count() > max(2 * MOST_NUMBERED_CLASSES, 0.7 * len(labels))
+        and numbers.has_nulls()
+    ):
+        raise ValueError(
+            f"the target {names[0]!r} mixes {numbers.count():,} different numbers with text such "
+            f"as {labels[numbers.is_null().arg_max() or 0]!r}; mend those cells, or set the option "
+            "task"
+        )
     if task is None and len(labels) > max(cells.frame.height / 2, 20):
         raise ValueError(
             f"the target {names[0]!r} is text with {len(labels):,} different values, like an id; "

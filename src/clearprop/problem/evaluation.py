@@ -27,11 +27,11 @@ def evaluation(model: Model, cells: Cells, targets: Sequence[str] = ()) -> Evalu
     """The answers are in `targets`, or the model's target columns, or those it has no use for."""
     if not targets:
         cells = named_for(model, cells)
-        targets = model.target.names or cells.targets or _spare(model, cells)
+        targets = model.target.names or cells.targets or spare_columns(model, cells)
     targets = [cells.series(name).name for name in targets]
     inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
     outputs = model_outputs(model, inputs)
-    target = _target(model, tuple(targets), outputs.shape[1])
+    target = scored_target(model, tuple(targets), outputs.shape[1])
     if outputs.shape[1] < len(target.labels):
         outputs = np.hstack([1 - outputs, outputs])
     known, answers = read_answers(cells, target)
@@ -44,13 +44,13 @@ def evaluation(model: Model, cells: Cells, targets: Sequence[str] = ()) -> Evalu
     return Evaluation(target.task, len(answers), found, baseline_scores(target, answers, answers))
 
 
-def _spare(model: Model, cells: Cells) -> list[str]:
+def spare_columns(model: Model, cells: Cells) -> list[str]:
     if inputs := set(map(fold_name, model.input_names)):
         return [name for name in cells.frame.columns if fold_name(name) not in inputs]
     return cells.frame.columns[model.networks[0].architecture.sizes[0] :]
 
 
-def _target(model: Model, names: tuple[str, ...], outputs: int) -> Target:
+def scored_target(model: Model, names: tuple[str, ...], outputs: int) -> Target:
     """A `Network` knows no labels, but it too learns class numbers from one column."""
     target, architecture = replace(model.target, names=names), model.networks[0].architecture
     numbered = architecture.output == "softmax" or architecture.loss == "cross_entropy"

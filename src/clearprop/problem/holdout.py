@@ -26,11 +26,17 @@ def default_share(rows: int) -> float:
 
 
 def split(
-    answers: Array, share: float, seed: int, groups: Array | None, times: Array | None
+    answers: Array,
+    share: float,
+    seed: int,
+    groups: Array | None,
+    times: Array | None,
+    originals: Array | None = None,
 ) -> Split:
     """Hold out the latest rows, or else whole groups, or else a like share of every class.
 
     No group has rows on both sides. `times` is NaN where unknown; such a row is on neither.
+    `originals` has the number of the row that each row is a copy of; copies go with it.
     """
     rows, rng = len(answers), np.random.default_rng(seed)
     if not share:
@@ -43,7 +49,12 @@ def split(
         if groups is not None:
             held = _whole_groups(groups, share, rng)
         else:
-            held = _stratified(answers if answers.ndim == 1 else np.zeros(rows), share, rng)
+            labels = answers if answers.ndim == 1 else np.zeros(rows)
+            if originals is None:
+                held = _stratified(labels, share, rng)
+            else:
+                firsts, copies = np.unique(originals, return_inverse=True)
+                held = _stratified(labels[firsts], share, rng)[copies]
         learnt = ~held
     if not held.any() or learnt.sum() < 2:
         raise ValueError(

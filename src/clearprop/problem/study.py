@@ -15,6 +15,7 @@ from clearprop.problem.table import Table, group_numbers
 from clearprop.recipe.options import FitOptions
 from clearprop.tables.cells import Cells
 from clearprop.tables.columns import Kind
+from clearprop.tables.repeats import copied_rows
 
 _WORTH_REFITTING = 0.1
 """Leaving out a smaller share of the rows costs too little accuracy to pay for a second fit."""
@@ -90,12 +91,13 @@ def plan_study(
     groups = None if roles.group is None else group_numbers(cells, roles.group)[known]
     times = None if roles.time is None else _times(cells, roles.time, kinds.get(roles.time))[known]
     share = default_share(len(answers)) if share is None else share
-    parts = split(answers, share, seed, groups, times)
 
     names = tuple(cells.frame.columns)
     columns, values = training_columns(cells, {*roles.targets, *roles.dropped, roles.group}, kinds)
     for name in names:
         cells.frame.drop_in_place(name)
+    originals = copied_rows(values if known.all() else [each.filter(known) for each in values])
+    parts = split(answers, share, seed, groups, times, originals)
     rows = pl.Series(known.nonzero()[0][parts.order])
     for at in range(len(values)):
         values[at] = values[at].gather(rows)

@@ -17,8 +17,6 @@ def outputs_of(z: Array, output: str) -> Array:
 
 def sharpening(z: Array, answers: Array, weights: Array, output: str) -> float:
     """The factor on (rows, outputs) z that makes its probabilities likeliest, within bounds."""
-    if output not in ("softmax", "sigmoid"):
-        return 1.0
     right = z[np.arange(len(z)), answers] if answers.ndim == 1 else (z * answers).sum(axis=1)
     low, high = _COOLEST, _HOTTEST
     for _ in range(7):  # The loss is convex in the factor, so bisect on its derivative.

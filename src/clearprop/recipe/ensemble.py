@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from clearprop.cpu.team import allowed_cores
 from clearprop.recipe import blend
 from clearprop.recipe.options import MAX_WEIGHTS, FitOptions
 from clearprop.recipe.problem import Problem
+from clearprop.recipe.screening import most_relevant
 from clearprop.recipe.styles import SHARP_EMPHASIS, Style
 from clearprop.tables.signals import Encoded
 from clearprop.training import loop
@@ -44,6 +46,14 @@ class Group:
         return float(np.mean([(run.best_epoch or 0) / run.epochs for run in self.histories]))
 
 
+class _View(NamedTuple):
+    """What a network sees: the (rows, some inputs), which inputs those are, and their factors."""
+
+    inputs: Array
+    columns: Array
+    factors: Array | float = 1.0
+
+
 class Ensemble:
     """Network i of a style holds out the rows whose `folds` entry is i, for i below `members`."""
 
@@ -59,8 +69,8 @@ class Ensemble:
         plain = np.flatnonzero(formulas != "ramps")
         smooth = inputs.take(plain, axis=1)
         inputs *= emphasis
-        self._views = (smooth, plain, np.float32(1)), (inputs, np.arange(len(formulas)), emphasis)
-        """For the smooth and the sharp styles: their inputs, which those are, and their factors."""
+        self._views = _View(smooth, plain), _View(inputs, np.arange(len(formulas)), emphasis)
+        self._screened: dict[int, _View] = {}
 
         held_out = np.flatnonzero(folds < members)
         most = min(_JUDGED_ROWS, _JUDGED_CELLS // len(problem.mean_z))
@@ -99,16 +109,26 @@ class Ensemble:
             own = slice(index * self._members, (index + 1) * self._members)
             self.groups.append(self._judge(style, [net for net, _ in planned[own]], histories[own]))
 
+    def _view(self, style: Style, fold: int) -> _View:
+        view = self._views[style.sharp]
+        if not style.screened:
+            return view
+        if fold not in self._screened:  # On its own rows, or the held-out ones would flatter it.
+            own = self._folds != fold
+            best = most_relevant(view.inputs[own], self._problem.answers[own])
+            self._screened[fold] = _View(view.inputs.take(best, axis=1), view.columns[best])
+        return self._screened[fold]
+
     def _member(
         self, style: Style, fold: int, most_rows: int, epochs: int, deadline: float | None = None
     ) -> tuple[Parameters, Callable[[loop.Report | None], History]]:
-        problem, (inputs, _, _) = self._problem, self._views[style.sharp]
+        problem, inputs = self._problem, self._view(style, fold).inputs
         architecture = problem.architecture(inputs.shape[1], style.layers, style.activation)
         if (size := lay_out(architecture)[-1].end * self._members * 2) > MAX_WEIGHTS:
             raise ValueError(f"the model would have {size:,} weights; the limit is {MAX_WEIGHTS:,}")
         seed = int(self._seeds.integers(2**62))
         network = style.start(architecture, problem.mean_z, seed)
-        settings = style.settings(architecture, len(inputs), problem.smoothing)
+        settings = style.settings(architecture, problem)
         settings = replace(settings, epochs=epochs, threads=self._options.threads, progress=False)
 
         def run(report: loop.Report | None) -> History:
@@ -126,18 +146,20 @@ class Ensemble:
         return network, run
 
     def _judge(self, style: Style, networks: list[Parameters], histories: list[History]) -> Group:
-        problem, (inputs, columns, factors) = self._problem, self._views[style.sharp]
+        problem, views = self._problem, [self._view(style, fold) for fold in range(self._members)]
         z = np.empty((len(self._judged), len(problem.mean_z)), np.float32)
         for fold, network in enumerate(networks):
             if (own := self._folds[self._judged] == fold).any():
                 predict = Predictor(network, "identity")
-                z[own] = predict(inputs[self._judged[own]], self._options.threads)
-        factor = blend.sharpening(z, self._answers, self._weights, problem.output)
+                z[own] = predict(views[fold].inputs[self._judged[own]], self._options.threads)
+        factor = 1.0
+        if not problem.is_regression:
+            factor = blend.sharpening(z, self._answers, self._weights, problem.output)
 
-        width = self._views[True][0].shape[1]
+        width = len(self._views[True].columns)
         architecture = problem.architecture(width, style.layers, style.activation)
         finished = []
-        for network in networks:
+        for network, (_, columns, factors) in zip(networks, views, strict=True):
             first = np.zeros((len(network.biases[0]), width), np.float32)
             first[:, columns] = network.weights[0] * factors
             whole = Parameters.of(architecture, [first, *network.weights[1:]], network.biases)

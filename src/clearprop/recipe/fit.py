@@ -13,9 +13,10 @@ from clearprop.recipe import compact
 from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.options import FitOptions
 from clearprop.recipe.problem import Problem, deal
-from clearprop.recipe.styles import FIRST_ROUND, THOROUGH, Style
+from clearprop.recipe.styles import FIRST_ROUND, SCREENED, THOROUGH, Style
 from clearprop.tables.columns import Column
-from clearprop.tables.signals import Detail, fit_encoder
+from clearprop.tables.repeats import copied_rows
+from clearprop.tables.signals import Detail, Lesson, fit_encoder
 
 _LEAST_SHARE = 0.04
 """A style with less say than this is not worth its size."""
@@ -51,6 +52,10 @@ def fit_model(
     if (rows := len(answers)) < 2:
         raise ValueError(f"learning needs at least 2 rows; there is {rows} sample to learn from")
 
+    if groups is None and (copies := copied_rows(values)) is not None:
+        # A few repeats are part of the data, and new rows will have them too.
+        groups = copies if len(np.unique(copies)) < 0.75 * rows else None
+
     problem = Problem.of(target, answers, weights)
     dealt = deal(problem.answers, groups, np.random.default_rng(options.seed))
     detail = Detail.for_table(columns, values, ramps=240 if options.effort == "low" else 480)
@@ -60,7 +65,9 @@ def fit_model(
     if options.max_weights:
         detail = replace(detail, inputs=compact.most_inputs(options.max_weights))
         folds, members = max(folds, 8), 1
-    encoded = fit_encoder(columns, values, problem.answers, detail, dealt)
+    encoded = fit_encoder(columns, values, Lesson(problem.answers, weights, dealt), detail)
+    if (width := len(encoded.encoder.columns)) >= 40 and rows < 20 * width:
+        styles.append(SCREENED)
     if options.layers is not None:
         styles = [replace(style, layers=tuple(options.layers)) for style in styles]
     if options.max_weights:
@@ -98,6 +105,8 @@ def _second_round(ensemble: Ensemble, effort: str, rows: int) -> list[Style]:
     if effort != "medium":
         return [replace(style, epochs=2 * style.epochs) for style in THOROUGH] * (effort == "high")
     better = ensemble.groups[int(ensemble.shares().argmax())]
+    if better.style.screened:
+        return []
     if better.peak > (0.55 if rows <= 5000 else 0.7):  # On many rows it must be clearly worth it.
         return [THOROUGH[better.style.sharp]]
     # The table is noisy. More networks, which settle before they overfit, help while it is small.

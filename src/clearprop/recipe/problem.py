@@ -11,6 +11,8 @@ from clearprop.core.arrays import Array
 from clearprop.model import Target
 
 _TINY = 1e-6
+_HEADROOM = 1.5
+"""A skewed target is predicted up to this many times its largest value."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,19 @@ class Problem:
             # Smoothing is kept well below the rarer classes' share, which it would swamp.
             smoothing = min(0.04, (1 - shares.max()) / 2)
             z = np.log(shares + _TINY)
-            return cls(target, answers, weights, "softmax", "cross_entropy", z, smoothing)
+            labels = np.ascontiguousarray(answers, np.int64)
+            return cls(target, labels, weights, "softmax", "cross_entropy", z, smoothing)
         if target.task == "multilabel":
             shares = np.average(answers, axis=0, weights=weights).clip(_TINY, 1 - _TINY)
             z = np.log(shares / (1 - shares))
-            return cls(target, answers.astype(np.float32), weights, "sigmoid", "cross_entropy", z)
+            return cls(
+                target,
+                np.ascontiguousarray(answers, np.float32),
+                weights,
+                "sigmoid",
+                "cross_entropy",
+                z,
+            )
 
         largest = np.abs(answers).max(axis=0).astype(float) + np.finfo(float).tiny
         unit = answers / largest  # So that squares cannot overflow.
@@ -45,18 +55,28 @@ class Problem:
         scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights))
         scales[scales == 0] = np.finfo(float).eps
         skews = np.average(((unit - centres) / scales) ** 3, axis=0, weights=weights)
-        output, loss = "identity", "squared_error"
-        if unit.min() >= 0 and skews.min() > 1 and (scales > centres / 4).all():
-            # Prices and counts multiply. An exponential output never goes below zero, and unlike
-            # a logarithm of the target, Poisson's loss still predicts the mean.
-            output, loss, centres, scales = "exp", "poisson", 0 * centres, centres
+        output, loss, z = "identity", "squared_error", 0 * centres
+        floors = unit.min(axis=0).clip(max=0)  # A rare refund leaves prices as skewed as ever.
+        if (floors > -centres / 20).all() and skews.min() > 1 and (scales > 0.4 * centres).all():
+            # Prices and counts multiply. A sigmoid is exponential at its low end and never goes
+            # below zero, yet cannot run away. Unlike a logarithm of the target, it predicts means.
+            output, loss, z = (
+                "sigmoid",
+                "cross_entropy",
+                np.log((centres - floors) / (_HEADROOM - centres)),
+            )
+            centres, scales = floors, _HEADROOM - floors
         target = replace(
             target,
             centres=tuple((centres * largest).tolist()),
             scales=tuple((scales * largest).tolist()),
         )
-        scaled = ((unit - centres) / scales).astype(np.float32)
-        return cls(target, scaled, weights, output, loss, 0 * centres)
+        scaled = np.ascontiguousarray((unit - centres) / scales, np.float32)
+        return cls(target, scaled, weights, output, loss, z)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.target.task == "regression"
 
     def architecture(self, inputs: int, layers: tuple[int, ...], activation: str) -> Architecture:
         sizes = inputs, *layers, len(self.mean_z)

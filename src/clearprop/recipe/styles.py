@@ -16,6 +16,7 @@ from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array
 from clearprop.core.optimizers import AdamW
 from clearprop.core.parameters import Parameters
+from clearprop.recipe.problem import Problem
 from clearprop.training.settings import Settings
 
 
@@ -36,6 +37,8 @@ class Style:
     """Factors on the rate, for the learnt scale of each input and for the first layer."""
     thrift: float = 0.3
     """The power of the rows by which epochs fall."""
+    screened: bool = False
+    """Whether each network sees only the inputs that go with the target in its own rows."""
 
     def epochs_on(self, rows: int) -> int:
         return max(round(self.epochs * min((4000 / rows) ** self.thrift, 1.5)), 4)
@@ -49,11 +52,11 @@ class Style:
         parameters.biases[-1] = last_biases
         return parameters
 
-    def settings(self, architecture: Architecture, rows: int, smoothing: float) -> Settings:
+    def settings(self, architecture: Architecture, problem: Problem) -> Settings:
         # Dividing each layer's rate by √inputs makes one rate suit every width.
         rates = {f"weights[{at}]": size**-0.5 for at, size in enumerate(architecture.sizes[:-1])}
         rates["weights[0]"] *= self.first_rate
-        rate = self.rate * (1 if architecture.loss == "cross_entropy" else 1.6)
+        rows, rate = len(problem.answers), self.rate * (1.6 if problem.is_regression else 1)
         return Settings(
             optimizer=AdamW(rate, beta2=0.95, decay=self.decay),
             epochs=self.epochs_on(rows),
@@ -61,7 +64,7 @@ class Style:
             schedule=_rise_and_fall,
             patience=math.inf,
             dropout=self.dropout if architecture.depth > 1 else 0,
-            label_smoothing=smoothing,
+            label_smoothing=problem.smoothing,
             input_scale=True,
             rate_factors=rates | {"biases": 0.1, "input_scale": self.scale_rate},
             decay_factors={block: 1 / factor for block, factor in rates.items()},
@@ -72,15 +75,18 @@ def _rise_and_fall(progress: Array) -> Array:
     return np.asarray(2 * np.minimum(0.02 + 10 * progress, (1 - progress) / 0.9))
 
 
-SHARP_EMPHASIS = {"smooth": 0.3, "ramps": 0.5}
+SHARP_EMPHASIS = {"smooth": 0.3, "tails": 0.3, "ramps": 0.5}
 """Factors on the sharp style's inputs, as a column's many ramps would drown out a category."""
 
-SMOOTH = Style(False, "mish", (96, 96, 96), 22, 0.03, scale_rate=8)
+SMOOTH = Style(False, "mish", (96, 96, 96), 22, 0.02, scale_rate=12)
 SHARP = Style(True, "relu", (96, 96), 22, 0.025, 0.003, scale_rate=12, first_rate=2)
+
+SCREENED = replace(SMOOTH, layers=(32, 32), screened=True)
+"""For tables with so many columns for their rows that most may be noise."""
 
 FIRST_ROUND = {
     "low": (
-        replace(SMOOTH, activation="relu", layers=(64, 64, 64), epochs=16),
+        Style(False, "relu", (64, 64, 64), 16, 0.03, scale_rate=8),
         replace(SHARP, layers=(48, 48), epochs=14),
     ),
     "medium": (SMOOTH, SHARP),

@@ -23,6 +23,8 @@ x, missing, start, slope = map(variable, ["x", "missing", "start", "slope"])
 FORMULAS: dict[str, Expr] = {
     # Nearly x in the bulk, and never beyond ±3, so outliers do no harm.
     "smooth": x / sqrt(1 + x * x * (1 / 9)),
+    # What "smooth" flattens, for a column whose long tail holds real values.
+    "tails": minimum(maximum(x * slope, -6), 6),
     # Steps between quantiles, with which a network can draw sharp thresholds as trees do.
     "ramps": 0.5 * minimum(maximum((x - start) * slope, 0), 1) - 0.25,
     "one_hot": where(abs(x - start) < 0.5, 1, 0),
@@ -33,7 +35,7 @@ FORMULAS: dict[str, Expr] = {
 FARTHEST = 1e6
 """The centred signal is clipped to plus or minus this, so that no target can overflow."""
 
-Part = Literal["value", "lookup", "month", "weekday", "hour"]
+Part = Literal["value", "lookup", "month", "day", "weekday", "hour"]
 
 _CHUNK_CELLS = 2**18
 
@@ -52,7 +54,7 @@ class Signal:
     """A number drawn from a column. Centred, it is (number − centre) / scale, in float64.
 
     "value" is a number as it is, a boolean as 0 or 1, and a date as seconds since 1970 in UTC.
-    "month" (1 to 12), "weekday" (Monday 1 to Sunday 7) and "hour" (0 to 23) are a date's parts.
+    A date's parts are "month" and "day" (from 1), "weekday" (Monday is 1) and "hour" (from 0).
     "lookup" is `values[i]` for the category `keys[i]`, and `otherwise` for any other category.
     A missing cell gives a missing signal.
     """
@@ -146,7 +148,7 @@ class Encoder:
             elif group.formula == "ramps":
                 names += [f"{name} > {point:.4g}" for point in points]
             else:
-                names.append(f"{name} missing" if group.formula == "missing" else name)
+                names.append(name if group.formula == "smooth" else f"{name} {group.formula}")
         return names
 
     def encode(self, columns: Sequence[pl.Series]) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,12 +11,13 @@ import polars as pl
 from clearprop.core.arrays import Array, require_memory
 from clearprop.tables.columns import Column
 from clearprop.tables.encoder import Encoder, Features, Part, Signal
+from clearprop.tables.repeats import why_useless
 
 MOST_CELLS = 150_000_000
 """Ramps and one-hot features are thinned until the encoded table has no more numbers than this."""
 _FEWEST_CATEGORIES = 4
 _SAMPLE = 50_000
-_SCORES, _SCORE_FOLDS, _PRIOR_ROWS = 4, 5, 10
+_SCORES, _SCORE_FOLDS, _PRIOR_ROWS = 10, 5, 10
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,27 @@ class Detail:
 
 
 @dataclass(frozen=True)
+class Lesson:
+    """The training rows' answers."""
+
+    targets: Array
+    """(rows,) labels, or (rows, outputs) numbers."""
+    weights: Array | None
+    dealt: Array
+    """(rows,) numbers whose remainders make folds."""
+
+    def outcomes(self) -> list[Array]:
+        """A few (rows,) numbers that say most about the targets."""
+        labelled = self.targets.ndim == 1
+        count = int(self.targets.max()) + 1 if labelled else self.targets.shape[1]
+        if count <= _SCORES:
+            codes = np.eye(count)[:, labelled:]
+        else:  # Random directions keep any two classes apart, however many there are.
+            codes = np.random.default_rng(0).normal(size=(count, _SCORES))
+        return list((codes[self.targets] if labelled else self.targets @ codes).T)
+
+
+@dataclass(frozen=True)
 class Encoded:
     encoder: Encoder
     inputs: Array
@@ -53,17 +74,18 @@ class Encoded:
 def fit_encoder(
     columns: Sequence[Column],
     values: Sequence[pl.Series],
-    targets: Array,
+    lesson: Lesson,
     detail: Detail,
-    groups: Array,
 ) -> Encoded:
     """Encode the converted `values` of `columns`.
 
-    `targets` is (rows,) labels or (rows, outputs) numbers. A category with too many values for
-    one-hot features is also scored by their mean target. In the training rows that mean comes
-    from other folds of `groups`, (rows,) shuffled numbers, so no row's input holds its own answer.
+    A category with too many values for one-hot features is also scored by their mean target. In
+    the training rows that mean comes from other folds, so no row's input holds its own answer.
     """
-    reasons = [_useless(column, cells) for column, cells in zip(columns, values, strict=True)]
+    rows = len(lesson.targets)
+    reasons = [why_useless(column, cells) for column, cells in zip(columns, values, strict=True)]
+    if len(columns) == 1 and columns[0].kind == "number" and values[0].n_unique() > 1:
+        reasons = [None]  # Alone, even a row number is what the user wants a curve over.
     left_out = {c.name: reason for c, reason in zip(columns, reasons, strict=True) if reason}
     kept = [at for at, reason in enumerate(reasons) if not reason]
     if not kept:
@@ -74,17 +96,17 @@ def fit_encoder(
         planned = [
             pair
             for index, at in enumerate(kept)
-            for pair in _signals(index, columns[at], values[at], targets, detail, groups)
+            for pair in _signals(index, columns[at], values[at], lesson, detail)
         ]
         encoder = Encoder(tuple(columns[at] for at in kept), tuple(s for s, _ in planned))
-        excess = encoder.width / min(detail.inputs, MOST_CELLS / len(targets))
+        excess = encoder.width / min(detail.inputs, MOST_CELLS / rows)
         if excess <= 1 or (detail.ramps == 0 and detail.categories == _FEWEST_CATEGORIES):
             break
         categories = max(int(detail.categories / excess**0.5), _FEWEST_CATEGORIES)
         detail = replace(detail, ramps=int(detail.ramps / excess), categories=categories)
 
-    require_memory(4 * encoder.width * len(targets), "The encoded table")
-    inputs, start = np.empty((len(targets), encoder.width), np.float32), 0
+    require_memory(4 * encoder.width * rows, "The encoded table")
+    inputs, start = np.empty((rows, encoder.width), np.float32), 0
     for signal, held_out in planned:
         numbers = signal.numbers(values[kept[signal.column]]) if held_out is None else held_out
         signal.encode(numbers, inputs[:, start : start + signal.width])
@@ -92,39 +114,16 @@ def fit_encoder(
     return Encoded(encoder, inputs, left_out)
 
 
-def _useless(column: Column, cells: pl.Series) -> str | None:
-    rows, filled = len(cells), cells.count()
-    if not filled:
-        return "is empty"
-    if filled == rows and cells.min() == cells.max():
-        return "is constant"
-    if filled < 20:
-        return None
-    if column.kind == "category" and cells.n_unique() > 0.95 * filled:
-        return "is different in nearly every row, like an id"
-    # A file sorted by its target would give the answer away through its row numbers.
-    suspect = column.kind == "number" and filled == rows and _is_named_id(column.name)
-    if suspect and (cells == cells.floor()).all() and cells.n_unique() == rows:
-        return "is a whole number that never repeats, and is named like an id"
-    return None
-
-
-def _is_named_id(name: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)
-    marks = {"id", "index", "idx", "key", "no", "nr", "row", "rownames", "unnamed", "#"}
-    return name == "column_0" or any(word.lower() in marks for word in words)
-
-
 def _signals(
-    index: int, column: Column, cells: pl.Series, targets: Array, detail: Detail, groups: Array
+    index: int, column: Column, cells: pl.Series, lesson: Lesson, detail: Detail
 ) -> Iterator[tuple[Signal, Array | None]]:
     """Each signal, with its numbers for the training rows where those are not the usual ones."""
     flag = (Features("missing"),) if cells.has_nulls() else ()
     if column.kind == "category":
-        yield from _category(index, cells, targets, detail, groups, flag)
+        yield from _category(index, cells, lesson, detail, flag)
         return
     sample = cells.sample(_SAMPLE, seed=0) if len(cells) > _SAMPLE else cells
-    parts: tuple[Part, ...] = ("month", "weekday", "hour") if column.kind == "date" else ()
+    parts: tuple[Part, ...] = ("month", "day", "weekday", "hour") if column.kind == "date" else ()
     for part in ("value", *parts):
         signal = Signal(index, part)
         numbers = signal.numbers(sample if sample.count() else cells)
@@ -133,7 +132,7 @@ def _signals(
             signal = _spread(signal, numbers, detail.ramps)
             yield replace(signal, features=signal.features + flag), None
         elif numbers.min() < numbers.max():
-            yield _spread(signal, numbers, min(2 * detail.ramps, 24)), None
+            yield _spread(signal, numbers, min(3 * detail.ramps, 31)), None
 
 
 def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
@@ -143,6 +142,8 @@ def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
     scale = (upper / 2 - lower / 2) * 2 or (highest / 2 - lowest / 2) or 1.0
     scale = min(scale, float(np.finfo(float).max))
     signal, features = replace(signal, centre=centre, scale=scale), [Features("smooth")]
+    if (reach := abs(signal.centred(_quantiles(values, counts, 500)[[1, -2]])).max()) > 4:
+        features.append(Features("tails", slopes=(3 / float(reach),)))
     if ramps > 1:
         # A value that fills most of a column, such as 0, must not take most of its knots.
         capped = np.minimum(counts, len(numbers) / ramps)
@@ -165,9 +166,8 @@ def _quantiles(values: Array, counts: Array, parts: int) -> Array:
 def _category(
     index: int,
     cells: pl.Series,
-    targets: Array,
+    lesson: Lesson,
     detail: Detail,
-    groups: Array,
     flag: tuple[Features, ...],
 ) -> Iterator[tuple[Signal, Array | None]]:
     counts = cells.drop_nulls().rename("key").value_counts().sort("count", "key", descending=True)
@@ -181,22 +181,21 @@ def _category(
         return
 
     codes = cells.replace_strict(keys, range(len(keys)), default=len(keys)).to_numpy()
-    absent, folds = cells.is_null().to_numpy(), groups % _SCORE_FOLDS
-    for outcome in _outcomes(targets):
-        cell, shape = codes * _SCORE_FOLDS + folds, (len(keys) + 1, _SCORE_FOLDS)
-        rows = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
-        sums = np.bincount(cell, outcome - outcome.mean(), rows.size).reshape(shape)
-        all_rows, all_sums = rows.sum(axis=1, keepdims=True), sums.sum(axis=1, keepdims=True)
+    absent, folds = cells.is_null().to_numpy(), lesson.dealt % _SCORE_FOLDS
+    weights = (
+        np.ones(len(cells)) if lesson.weights is None else lesson.weights / lesson.weights.mean()
+    )
+    cell, shape = codes * _SCORE_FOLDS + folds, (len(keys) + 1, _SCORE_FOLDS)
+    rows = np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape)
+    all_rows = rows.sum(axis=1, keepdims=True)
+    for outcome in lesson.outcomes():
+        excess = weights * (outcome - np.average(outcome, weights=weights))
+        sums = np.bincount(cell, excess, rows.size).reshape(shape)
+        all_sums = sums.sum(axis=1, keepdims=True)
         held_out = ((all_sums - sums) / (all_rows - rows + _PRIOR_ROWS))[codes, folds]
-        scores = (all_sums / (all_rows + _PRIOR_ROWS))[:repeated, 0]
-        signal = Signal(index, "lookup", keys=tuple(keys[:repeated]), values=tuple(scores.tolist()))
-        signal = replace(signal, features=(Features("smooth"),), scale=held_out.std().item() or 1.0)
-        yield signal, np.where(absent, np.nan, held_out)
-
-
-def _outcomes(targets: Array) -> list[Array]:
-    """Up to a few (rows,) numbers that say most about the targets."""
-    if targets.ndim == 2:
-        return list(targets.T[:_SCORES].astype(float))
-    commonest = np.argsort(-np.bincount(targets), kind="stable")
-    return [(targets == label).astype(float) for label in commonest[:-1][:_SCORES]]
+        # It is all zeros where each value keeps to one fold, and then no weight could be learnt.
+        if scale := held_out[~absent].std().item():
+            scores = tuple((all_sums / (all_rows + _PRIOR_ROWS))[:repeated, 0].tolist())
+            signal = Signal(index, "lookup", (Features("smooth"),), 0.0, scale)
+            signal = replace(signal, keys=tuple(keys[:repeated]), values=scores)
+            yield signal, np.where(absent, np.nan, held_out)

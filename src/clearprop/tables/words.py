@@ -10,15 +10,15 @@ MISSING = ("", "?", "nan", "null", "n/a", "n.a.", "<na>", "\\n", *_SHEET_ERRORS)
 DOUBTFUL = ("na", "none", "nat", "nil", "missing", "-", "--", "–", "—", ".")
 
 BOOLEAN_PAIRS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"))
-_BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for word in pair}
+BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for word in pair}
 
-_VALUE = f"^(?:{'|'.join(_BOOLEANS)}|[-0-9.]+)$"
-_PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
+_VALUE = f"^(?:{'|'.join(BOOLEANS)}|[-0-9.]+)$"
+PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
 
 
 def trim(series: pl.Series) -> pl.Series:
     """Any values as text, with no space around it."""
-    text = series.cast(pl.String).str.strip_chars(_PADDING)
+    text = series.cast(pl.String).str.strip_chars(PADDING)
     return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\x7f]").any() else text
 
 
@@ -48,7 +48,7 @@ def keys(folded: pl.Series, digits: int = 0) -> pl.Series:
 
 def booleans(folded: pl.Series) -> pl.Series:
     """Boolean values, null where a cell is no word or number for true or false."""
-    return keys(folded).replace_strict(_BOOLEANS, default=None, return_dtype=pl.Boolean)
+    return keys(folded).replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
 def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """What the table estimators share: their parameters, and the way to the recipe and back."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +64,12 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         weights = None
         if sample_weight is not None:
             weights = _check_sample_weight(sample_weight, given, ensure_non_negative=True)[known]
-        names = () if set(names := _names_of(y)) & set(cells.frame.columns) else names
+        names = _names_of(y)
+        if shared := set(names) & set(cells.frame.columns):
+            for name in shared:
+                if np.array_equal(cells.frame[name], given.reshape(rows, -1)[:, names.index(name)]):
+                    raise ValueError(f"X holds the target {name!r} itself; drop it from X.")
+            names = ()
         target, answers, attributes = self._read_targets(given[known], names)
         weights = self._weigh(answers, weights, attributes)
         columns, values = training_columns(cells, (), self.kinds or {})
@@ -74,6 +80,9 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         if weights is not None and not weights.all():  # Or they would shape the encoding.
             table = table[weights.nonzero()[0]]
         self._hold(table.fit(options), attributes)
+        for name, reason in self.model_.about["left_out"].items():
+            if "like an id" in reason:
+                warnings.warn(f"Column {name!r} is left out, as it {reason}.", stacklevel=2)
         return self
 
     def to_model(self) -> Model:

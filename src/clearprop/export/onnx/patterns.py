@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from clearprop.export.spellings import DOTTED_I, NUMBER_KEY, PADDING, variants
+from clearprop.export.spellings import DOTTED_I, NUMBER_KEY, variants
+from clearprop.tables.words import PADDING
 
 
 def any_of(keys: Iterable[str], digits: int) -> str:

@@ -8,10 +8,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from clearprop.export.spellings import (
-    BOOLEANS,
     DOTTED_I,
     NUMBER_KEY,
-    PADDING,
     missing_words,
     plain_keys,
     variants,
@@ -20,6 +18,7 @@ from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
 from clearprop.export.sql.terms import Term, sql
 from clearprop.tables.columns import Column
+from clearprop.tables.words import BOOLEANS, PADDING
 
 _DIGITS = "'0123456789'"
 _MOST_CASES = 100
