@@ -8,6 +8,7 @@ deviations of the target. Errors are on all held-out rows.
 import argparse
 import json
 import sqlite3
+import warnings
 from pathlib import Path
 
 import duckdb
@@ -54,6 +55,7 @@ def main():
     parser.add_argument("shared", type=Path, help="the folder of public data")
     parser.add_argument("names", nargs="*", help="only these tables")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", message="column .* count as missing")  # They are meant to.
     folder, all_gaps, ratios = options.shared / "tables", [], []
     print(f"{__doc__}\n")
     print_row("Table", "ONNX", *DIALECTS, "Default's error", "Compact's", header=True)
