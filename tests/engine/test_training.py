@@ -239,3 +239,20 @@ def test_a_reset_optimiser_starts_afresh():
     for each in (net, fresh):
         each.train(X, -Y, optimizer=cp.RPROP(), epochs=5)
     assert same(net, fresh)
+
+
+def test_online_learning_never_uses_sums_of_older_weights():
+    """Each update also goes forward for the next row, which must not outlive its call."""
+    whole, parts = regressor(90, 40, 2), regressor(90, 40, 2)
+    inputs, targets = oracle.problem(whole, 7)
+    keywords = {"optimizer": cp.SGD(), "batch_size": 1, "shuffle": False}
+
+    def halve(net):
+        net.weights[0] /= 2
+
+    whole.train(inputs, targets, epochs=2, callback=lambda _: halve(whole), **keywords)
+    for _ in range(2):
+        for row in range(7):
+            parts.train(inputs[[row]], targets[[row]], epochs=1, **keywords)
+        halve(parts)
+    assert same(whole, parts)

@@ -110,6 +110,8 @@ class Backward:
                 sides["along"] = forward.rows
             sides["zeros"] = not layer.by_neuron and forward.gives_zeros(index - 1)
             fuse = self._fuses_weights(index)
+            if index == 0 and self.cut.online:
+                sides = {"b": deltas, **forward.foresight}
             ops = [product(at, self.step.weights[index], fuse, **shape, **sides)]
 
         if rows.start == 0 and not (layer.by_neuron and columns.start):
@@ -138,6 +140,8 @@ class Backward:
         fields |= {"rate": block.rate, "decay": block.decay}
         if l2 and block.decay:
             fields["total"] = self.program.total(penalty=True)
+        if "memo" in fields:
+            return self.program.op(("online.learn", "update", self.step.update.rule, l2), **fields)
         if "zeros" in fields:
             return self.forward.product(("update", self.step.update.rule, l2), **fields)
         return self.program.op(("products.product", "update", self.step.update.rule, l2), **fields)

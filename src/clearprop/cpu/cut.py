@@ -48,6 +48,8 @@ class Cut:
     """Whether the weights, with their moments, overflow a core's own caches."""
     shards: int = 1
     tiled: bool = False
+    online: bool = False
+    """Whether the first layer's update also goes forward for the next row. See `kernels.online`."""
 
     @classmethod
     def of(cls, parameters: Parameters, rows: int, learning: bool, sparse: bool) -> Cut:
@@ -61,6 +63,9 @@ class Cut:
         longest = max(100 * SLICE // row_cost, 16)
         common = line, row_cost, learning, sparse, weights > 12_000
 
+        first = parameters.layers[0].biases // line
+        if learning and rows == 1 and not sparse and max(weights / 2, 60) < first < 100_000:
+            return cls(1, 1, *common, online=True)  # Beyond that, many cores' caches do better.
         if learning:
             by_rows = weights <= min(rows, 4096) * activations
         else:

@@ -84,6 +84,11 @@ class Forward:
         sums = self.program.scratch(1, count, private=True)
         return {"sums": sums, "marks": self.program.integers(SKIPPING_ROWS)}
 
+    @cached_property
+    def foresight(self) -> dict[str, Matrix]:
+        """Where the first layer's online update leaves the next row's sums."""
+        return {"sums": self.scratch(1, self.layers[0].neurons), "memo": self.program.integers(1)}
+
     def stages(self, output: str | None = None) -> Iterator[Stage]:
         """The stages that end in the loss, or in predictions if an `output` activation is named."""
         cut = self.cut
@@ -137,6 +142,14 @@ class Forward:
     def _whole(self, index: int, rows: range, columns: range) -> Work:
         op, layer = self.program.op, self.layers[index]
         kernel, fields = self._ending(index, rows, columns)
+        if index == 0 and self.cut.online:
+            weights = weights_in(self.weights, layer)
+            sums = op(
+                ("online.forward",), m=layer.inputs, n=layer.neurons, c=weights, **self.foresight
+            )
+            return Work.on(
+                rows, [sums, op(kernel, k=1, a=self.ones, b=self.foresight["sums"], **fields)]
+            )
         if index or not self.cut.sparse:
             return self._product(kernel, index, rows, range(layer.inputs), columns.start, **fields)
         shape = {"m": BLOCK, "n": len(columns), "c": fields["c"]}

@@ -1,6 +1,7 @@
 """Runs training steps, and measures losses, on rows that are already checked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class Trainer:
         threads: int | None,
     ) -> None:
         cut = Cut.of(parameters, step.batch_size, learning=True, sparse=sparse)
+        if step.update is None or step.input_scale:  # The first layer's update cannot be fused.
+            cut = replace(cut, online=False)
         self._program = program = _program(parameters, step, cut, threads)
         self.batch_size, self._dropout = step.batch_size, any(step.dropout)
         forward = Forward(program, parameters, cut, step.dropout)

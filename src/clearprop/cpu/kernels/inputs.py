@@ -17,7 +17,7 @@ def row_at(job: Any, entry: int) -> int:
 
 
 @inlined
-def _row_ahead(job: Any, entry: int) -> int:
+def row_ahead(job: Any, entry: int) -> int:
     return row_at(job, min(entry, job.epochs * job.rows - 1))
 
 
@@ -33,10 +33,10 @@ def locate(target: Target) -> Kernel:
     def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
         x, n, table = job.x, op.n, system.int64s(op.c)
         for row in range(rows + op.m):
-            table[row] = x // size + _row_ahead(job, first + row) * n
+            table[row] = x // size + row_ahead(job, first + row) * n
         if job.order and n <= 4 * line:
             for row in range(rows):
-                start, at = _row_ahead(job, first + row + op.k) * n, 0
+                start, at = row_ahead(job, first + row + op.k) * n, 0
                 while at < n:
                     v.prefetch_far(x, start + at)
                     at += line
@@ -80,12 +80,12 @@ def targets(target: Target) -> Kernel:
                     at += lanes
             labels = system.int64s(job.labels)
             for row in range(rows):
-                v.prefetch_far(job.labels + 8 * _row_ahead(job, first + row + op.k), 0)
+                v.prefetch_far(job.labels + 8 * row_ahead(job, first + row + op.k), 0)
                 out[row * row_step + labels[row_at(job, first + row)] * output_step] = keep + floor
         else:
             given = v.numbers(job.targets)
             for row in range(rows):
-                v.prefetch_far(job.targets, _row_ahead(job, first + row + op.k) * n)
+                v.prefetch_far(job.targets, row_ahead(job, first + row + op.k) * n)
                 source = row_at(job, first + row) * n
                 for output in range(n):
                     out[row * row_step + output * output_step] = (

@@ -14,7 +14,7 @@ from numba import types
 
 from clearprop.core.arrays import LINE
 from clearprop.cpu.kernels import system
-from clearprop.cpu.kernels.compiler import Kernel, inlined, op_kernel
+from clearprop.cpu.kernels.compiler import Kernel, op_kernel
 from clearprop.cpu.kernels.emitter import I64, Emitter, Value
 from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named, starting_point
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
@@ -138,12 +138,12 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
             op.row = first - job.first
         done, count = 0, (op.n + lanes - 1) // lanes
         while done < count:
-            width = _share(count - done, widest)
+            width = system.even_share(count - done, widest)
             deepest, top = min(nearest // width, 64), 0
             while top < m:
-                height, k = _share(m - top, SKIPPING_ROWS), 0
+                height, k = system.even_share(m - top, SKIPPING_ROWS), 0
                 while True:
-                    part = _share(depth - k, deepest)
+                    part = system.even_share(depth - k, deepest)
                     if op.transposed:
                         mark_columns(op, top, height, k, part)
                     else:
@@ -155,9 +155,3 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
             done += width
 
     return op_kernel(kernel)
-
-
-@inlined
-def _share(count: int, most: int) -> int:
-    """The first of the fewest equal parts of `count` that are no larger than `most`."""
-    return int(system.divide_up(count, max(system.divide_up(count, most), 1)))

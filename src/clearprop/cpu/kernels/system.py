@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from clearprop.cpu import records
-from clearprop.cpu.kernels.compiler import record_type
+from clearprop.cpu.kernels.compiler import inlined, record_type
 from clearprop.cpu.kernels.emitter import I32, I64, Emitter, Value
 from clearprop.cpu.kernels.vectors import Record, emitted
 from clearprop.cpu.target import Target, processor
@@ -65,6 +65,12 @@ def sqrt(v: Emitter, x: Value) -> Value:
 def divide_up(v: Emitter, count: Value, divisor: Value) -> Value:
     """For a positive divisor, where Numba's division would keep a way to raise."""
     return (count + divisor - 1) // divisor
+
+
+@inlined
+def even_share(count: int, most: int) -> int:
+    """The first of the fewest equal parts of `count` that are no larger than `most`."""
+    return int(divide_up(count, max(divide_up(count, most), 1)))
 
 
 def _state(v: Emitter, mailbox: Record) -> Any:
