@@ -64,7 +64,7 @@ class Cut:
         common = line, row_cost, learning, sparse, weights > 12_000
 
         first = parameters.layers[0].biases // line
-        if learning and rows == 1 and not sparse and max(weights / 2, 60) < first < 100_000:
+        if learning and rows == 1 and not sparse and max(weights / 3, 60) < first < 100_000:
             return cls(1, 1, *common, online=True)  # Beyond that, many cores' caches do better.
         if learning:
             by_rows = weights <= min(rows, 4096) * activations
