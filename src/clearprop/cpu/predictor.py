@@ -12,7 +12,6 @@ from clearprop.core.parameters import Parameters
 from clearprop.cpu.cut import Cut
 from clearprop.cpu.forward import Forward
 from clearprop.cpu.program import Program, address
-from clearprop.cpu.target import current_target
 
 _MANY_ROWS = 2**16
 """Batches of this many rows or more share one plan."""
@@ -65,9 +64,8 @@ class Predictor:
     def _one_row(self, x: Array, threads: int | None) -> Array:
         """Copying a row in and out costs less than looking up two addresses."""
         if threads is not None:
-            return self.many_rows(as_numbers(x, "X").reshape(1, -1), threads).reshape(
-                *x.shape[:-1], -1
-            )
+            outputs = self.many_rows(as_numbers(x, "X").reshape(1, -1), threads)
+            return outputs.reshape(*x.shape[:-1], -1)
         try:
             program, row, out = ready = self._single.pop()
         except IndexError:
@@ -88,12 +86,7 @@ class Predictor:
             require_count("threads", threads)
         parameters = self._parameters
         cut = Cut.of(parameters, rows, learning=False, sparse=sparse)
-        program = Program(
-            current_target(parameters.architecture.dtype),
-            threads,
-            cut.parallel,
-            max(cut.block, *parameters.architecture.sizes),
-        )
+        program = Program.for_network(parameters.architecture, cut, threads)
         forward = Forward(program, parameters, cut)
         program.assemble(
             cut.arrange(lambda _: forward.stages(self._output)), [], cut.span, cut.row_cost

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import LINE, Array, aligned_zeros, padded, require_memory, round_up
 from clearprop.core.dataset import Inputs, SparseRows
 from clearprop.core.parameters import ROW_GROUP
 from clearprop.cpu import native
-from clearprop.cpu.cut import MOST_PIECES, SLICE, WORTH_A_THREAD
+from clearprop.cpu.cut import MOST_PIECES, SLICE, WORTH_A_THREAD, Cut
 from clearprop.cpu.pacer import Pacer
 from clearprop.cpu.records import Job, Op, Phase, Task
 from clearprop.cpu.stages import Call, Stage, merged, spread
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import Target, current_target
 from clearprop.cpu.team import allowed_cores, team, yield_core
 
 
@@ -70,10 +71,17 @@ class Program:
         self.threads = min(threads or allowed_cores(), MOST_PIECES) if parallel else 1
         self.job = Job(bound=-np.inf, ceiling=np.inf, keep=1, mean_weight=1, epochs=1)
         self._held: list[Any] = []
-        self._counting, self._multiples = np.arange(longest + 160, dtype=np.int64), dict[int, int]()
+        # Tables run on past the end, for the rows that are prefetched and for sums over shards.
+        self._counting = np.arange(longest + MOST_PIECES, dtype=np.int64)
+        self._multiples: dict[int, int] = {}
         self._mailboxes = (ctypes.c_int64 * self.threads)()
         self._run = native.function("driver.run", target, 1)
         self._address = ctypes.addressof(self.job)
+
+    @classmethod
+    def for_network(cls, architecture: Architecture, cut: Cut, threads: int | None) -> Program:
+        longest = max(cut.block, *architecture.sizes)
+        return cls(current_target(architecture.dtype), threads, cut.parallel, longest)
 
     def scratch(self, rows: int, columns: int, private: bool = False) -> Matrix:
         """Zeros, padded to whole vectors both ways. If `private`, each thread has its own."""

@@ -21,12 +21,7 @@ _REDUCTIONS = {"sum": records.SUM, "mean": records.MEAN, "batch_mean": records.B
 
 def _program(parameters: Parameters, step: Step, cut: Cut, threads: int | None) -> Program:
     architecture = parameters.architecture
-    program = Program(
-        current_target(architecture.dtype),
-        threads,
-        cut.parallel,
-        max(cut.block, *parameters.architecture.sizes),
-    )
+    program = Program.for_network(architecture, cut, threads)
     job = program.job
     job.keep, job.floor = architecture.smoothing(step.label_smoothing)
     job.huber_delta, job.ceiling = architecture.huber_delta, step.loss_ceiling

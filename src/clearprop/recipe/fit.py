@@ -44,7 +44,7 @@ def fit_model(
     """
     deadline = time.monotonic() + options.time_limit if options.time_limit else None
     if weights is not None:
-        if not (counted := weights > 0).all():
+        if not (counted := weights > 0).all():  # The others would shape the encoding.
             values = [cells.filter(counted) for cells in values]
             answers, weights = answers[counted], weights[counted]
             groups = None if groups is None else groups[counted]
@@ -81,11 +81,9 @@ def fit_model(
         _add_in_time(ensemble, _second_round(ensemble, options.effort, rows), deadline, least=0.5)
 
     shares = ensemble.shares()
-    least = shares.max() if options.max_weights else min(_LEAST_SHARE, shares.max())
-    kept = [at for at in np.argsort(-shares, kind="stable") if shares[at] >= least]
-    chosen = [
-        (ensemble.groups[at], shares[at]) for at in kept[: 1 if options.max_weights else None]
-    ]
+    best, *others = np.argsort(-shares, kind="stable")
+    kept = [best, *(at for at in others if shares[at] >= _LEAST_SHARE and not options.max_weights)]
+    chosen = [(ensemble.groups[at], shares[at]) for at in kept]
     votes = np.array([share for group, share in chosen for _ in group.networks])
     curves = [
         {"loss": run.loss, "validation_loss": run.validation_loss, "best_epoch": run.best_epoch}

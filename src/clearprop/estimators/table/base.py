@@ -77,8 +77,6 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
             values = [each.filter(known) for each in values]
         groups = None if groups is None else _groups(groups, rows)[known]
         table = Table(tuple(cells.frame.columns), columns, values, target, answers, weights, groups)
-        if weights is not None and not weights.all():  # Or they would shape the encoding.
-            table = table[weights.nonzero()[0]]
         self._hold(table.fit(options), attributes)
         for name, reason in self.model_.about["left_out"].items():
             if "like an id" in reason:
