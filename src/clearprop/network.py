@@ -148,6 +148,8 @@ class Network(Explainable):
         record: bool = False,
         progress: bool | None = None,
         threads: int | None = None,
+        device: str = "cpu",
+        precision: Literal["tf32", "full"] = "tf32",
     ) -> History:
         """Train the network in place. A later call carries on, with the optimiser's memory.
 
@@ -181,6 +183,8 @@ class Network(Explainable):
             record: Keep up to 64 snapshots of the weights, which `explain` replays.
             progress: Show a bar. By default only on long runs at a terminal.
             threads: The most threads to use. The result does not depend on it.
+            device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU.
+            precision: Of float32 products on a GPU. "tf32" rounds their factors to 10 bits.
 
         Raises:
             DivergenceError: If training blows up. The network keeps earlier, finite weights.
@@ -273,12 +277,14 @@ def train_many(
     each: Sequence[Mapping[str, Any]] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: str = "cpu",
     **keywords: Any,
 ) -> list[History]:
     """Train independent networks side by side, with the results that `train` would give each.
 
     `keywords` are `Network.train`'s, for all. `each[i]` holds those for `networks[i]` alone, such
-    as its `rows`, `validation` or `optimizer`. Callbacks run on worker threads.
+    as its `rows`, `validation` or `optimizer`. On the CPU, callbacks run on worker threads.
+    On a GPU, networks of one architecture and batch size share their launches.
     """
     from clearprop.training.many import side_by_side
 
@@ -289,7 +295,7 @@ def train_many(
         raise ValueError("The same network appears twice in networks.")
     checked: dict[object, Dataset] = {}
     runs = [
-        network._prepare(X, Y, checked, **{"threads": threads, **keywords, **own})
+        network._prepare(X, Y, checked, **{"threads": threads, "device": device, **keywords, **own})
         for network, own in zip(networks, each, strict=True)
     ]
-    return side_by_side(runs, threads, progress)
+    return side_by_side(runs, threads, progress, device)

@@ -116,9 +116,10 @@ def test_row_weights_count_like_repeated_rows():
 
 
 def test_shuffling_meets_every_row_once_an_epoch_in_every_order():
-    from clearprop.cpu.trainer import shuffled
+    from clearprop.core.device import Epochs
+    from clearprop.cpu.trainer import orders_for
 
-    orders = shuffled(np.array([3, 5, 8, 9], np.int32), 0, range(24_000), "float64")
+    orders = orders_for(np.array([3, 5, 8, 9], np.int32), Epochs(range(24_000), 0), "float64")
     assert (np.sort(orders) == [3, 5, 8, 9]).all()
     counts = np.unique(orders, axis=0, return_counts=True)[1]
     assert len(counts) == 24

@@ -78,6 +78,10 @@ def fit(
     ] = False,
     seed: Annotated[int, training_option("Fixes the split and the training.", min=0)] = 0,
     threads: Annotated[int | None, training_option("The most threads to use.", min=1)] = None,
+    device: Annotated[str, training_option("cpu, or cuda for an NVIDIA GPU.")] = "cpu",
+    precision: Annotated[
+        Literal["tf32", "full"], training_option("Of the products on a GPU.")
+    ] = "tf32",
     as_json: JsonFlag = False,
     reading: Reading,
 ) -> None:
@@ -94,7 +98,8 @@ def fit(
         "epochs": epochs,
     }
     most = COMPACT_WEIGHTS if compact else None
-    options = FitOptions(**chosen, max_weights=most, seed=seed, threads=threads)
+    machine: dict[str, Any] = {"threads": threads, "device": device, "precision": precision}
+    options = FitOptions(**chosen, max_weights=most, seed=seed, **machine)
     path = output or Path(f"{_stem(file, reading)}.safetensors")
     check_outputs([path, report], [file])
 

@@ -1,4 +1,4 @@
-"""What one training step does, and what it remembers: the contract with a device."""
+"""What one training step does, and what it remembers."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset, SparseRows
+from clearprop.core.device import Epochs
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
 from clearprop.cpu import native, records
@@ -37,7 +38,7 @@ def _point_at(program: Program, data: Dataset, order: Array | None) -> None:
 
 
 class Trainer:
-    """Takes one kind of `Step` on `parameters`, in place. It serves one caller at a time."""
+    """The CPU's `core.device.Trainer`. It serves one caller at a time."""
 
     def __init__(
         self,
@@ -51,7 +52,8 @@ class Trainer:
         if step.update is None or step.input_scale:  # The first layer's update cannot be fused.
             cut = replace(cut, online=False)
         self._program = program = _program(parameters, step, cut, threads)
-        self.batch_size, self._dropout = step.batch_size, any(step.dropout)
+        self._parameters, self._step, self._threads = parameters, step, threads
+        self._dropout = any(step.dropout)
         forward = Forward(program, parameters, cut, step.dropout)
         backward = Backward(forward, step, memory)
         each_pass = cut.arrange(lambda shard: [*forward.stages(), *backward.stages(shard)])
@@ -63,8 +65,8 @@ class Trainer:
 
         job = program.job
         job.batch, job.reduction, job.l2 = step.batch_size, _REDUCTIONS[step.reduction], step.l2
-        self.rows_per_slice: int = 10 * job.budget
-        """About as many rows as take a hundredth of a second."""
+        self.rows_per_slice: int = min(10 * job.budget, 2**15)
+        """As many as take a hundredth of a second, while their orders stay in the cache."""
         if step.update and memory:
             job.clock = program.hold(memory.clock).address
             job.beta1, job.beta2 = step.update.beta1, step.update.beta2
@@ -73,20 +75,14 @@ class Trainer:
     def run(
         self,
         data: Dataset,
-        orders: Array,
+        orders: Array | Epochs,
         rates: Array,
         seed: int = 1,
         bound: float = -np.inf,
         between: Callable[[int], None] | None = None,
     ) -> Array:
-        """Run an epoch for each row of `orders`, (epochs, rows) int32 row numbers.
-
-        `rates` is float64, with one rate or one for each step. `seed` is for dropout. `between`
-        gets the rows done every millisecond or so, and may raise.
-        Returns (epochs run, 2): each
-        epoch's sums of losses and of penalties. It stops early after an epoch whose sum of losses
-        is at most `bound`, or is not finite.
-        """
+        if isinstance(orders, Epochs):
+            orders = orders_for(data.rows, orders, self._parameters.architecture.dtype)
         program, job = self._program, self._program.job
         losses = np.empty((len(orders), 2))
         _point_at(program, data, orders)
@@ -97,27 +93,22 @@ class Trainer:
         program.run(between)
         return losses[: job.epoch]
 
-
-class Evaluator:
-    """Measures the summed, weighted loss on `data`, without dropout."""
-
-    def __init__(
-        self, parameters: Parameters, step: Step, data: Dataset, threads: int | None
-    ) -> None:
+    def evaluator(self, data: Dataset) -> Callable[[], float]:
         sparse = isinstance(data.inputs, SparseRows)
-        cut = Cut.of(parameters, len(data), learning=False, sparse=sparse)
-        self._program, self._data = _program(parameters, step, cut, threads), data
-        forward = Forward(self._program, parameters, cut)
-        self._program.assemble(cut.arrange(lambda _: forward.stages()), [], cut.span, cut.row_cost)
-        _point_at(self._program, data, data.chosen)
-
-    def __call__(self) -> float:
-        return self._program.run_once(len(self._data))
+        cut = Cut.of(self._parameters, len(data), learning=False, sparse=sparse)
+        program = _program(self._parameters, self._step, cut, self._threads)
+        forward = Forward(program, self._parameters, cut)
+        program.assemble(cut.arrange(lambda _: forward.stages()), [], cut.span, cut.row_cost)
+        _point_at(program, data, data.chosen)
+        return lambda: program.run_once(len(data))  # It keeps `data` alive for the program.
 
 
-def shuffled(rows: Array, seed: int, epochs: range, dtype: str) -> Array:
-    """(epochs, rows): the int32 `rows` in a new order for each epoch, fixed by seed and epoch."""
-    orders = np.empty((len(epochs), len(rows)), np.int32)
+def orders_for(rows: Array, epochs: Epochs, dtype: str) -> Array:
+    """(epochs, rows): the int32 `rows` in each epoch's order."""
+    numbers, seed = epochs
+    if seed is None:
+        return rows[None] if len(numbers) == 1 else np.tile(rows, (len(numbers), 1))
+    orders = np.empty((len(numbers), len(rows)), np.int32)
     shuffle = native.function("random.shuffle", current_target(dtype), 6)
-    shuffle(address(rows), len(rows), address(orders), len(epochs), seed, epochs.start)
+    shuffle(address(rows), len(rows), address(orders), len(numbers), seed, numbers.start)
     return orders

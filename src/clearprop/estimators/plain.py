@@ -11,6 +11,7 @@ from clearprop.model import Label
 
 def plain_parameters(estimator: Any) -> dict[str, Any]:
     parameters: dict[str, Any] = estimator.get_params(deep=False)
+    del parameters["device"], parameters["precision"]  # The next machine may have no GPU.
     for name in [name for name, value in parameters.items() if callable(value)]:
         warnings.warn(f"{name} is code, so it is not saved. Set it after loading.", stacklevel=4)
         del parameters[name]

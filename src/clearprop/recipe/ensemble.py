@@ -91,7 +91,9 @@ class Ensemble:
             run(None)  # It may have to compile.
             epochs = self._options.epochs or style.epochs_on(rows)
             total += run(None).seconds / min(rows, 1024) * rows * epochs * self._members
-        return total / min(self._options.threads or allowed_cores(), self._members * len(styles))
+        count, options = self._members * len(styles), self._options
+        at_once = (options.threads or allowed_cores()) if options.device == "cpu" else self._members
+        return total / min(at_once, count)
 
     def add(self, styles: list[Style], effort: float = 1.0, deadline: float | None = None) -> None:
         """Train the styles. With `effort` below 1, for fewer epochs or even on fewer rows."""
@@ -104,7 +106,8 @@ class Ensemble:
                 self._member(style, fold, most_rows, epochs, deadline)
                 for fold in range(self._members)
             ]
-        histories = side_by_side([run for _, run in planned], options.threads, options.progress)
+        runs = [run for _, run in planned]
+        histories = side_by_side(runs, options.threads, options.progress, options.device)
         for index, style in enumerate(styles):
             own = slice(index * self._members, (index + 1) * self._members)
             self.groups.append(self._judge(style, [net for net, _ in planned[own]], histories[own]))
@@ -128,8 +131,9 @@ class Ensemble:
             raise ValueError(f"the model would have {size:,} weights; the limit is {MAX_WEIGHTS:,}")
         seed = int(self._seeds.integers(2**62))
         network = style.start(architecture, problem.mean_z, seed)
+        where = {name: getattr(self._options, name) for name in ("threads", "device", "precision")}
         settings = style.settings(architecture, problem)
-        settings = replace(settings, epochs=epochs, threads=self._options.threads, progress=False)
+        settings = replace(settings, epochs=epochs, progress=False, **where)
 
         def run(report: loop.Report | None) -> History:
             # The encoder's formulas are bounded and `Problem` made the rest, so nothing to check.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from clearprop.core.checks import require_choice, require_count, require_number
+from clearprop.core.device import require_device
 
 EFFORTS = ("low", "medium", "high")
 MAX_CLASSES = 10_000
@@ -26,9 +27,12 @@ class FitOptions:
     threads: int | None = None
     progress: bool | None = None
     """Show a bar. By default only on long runs at a terminal."""
+    device: str = "cpu"
+    precision: str = "tf32"
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, EFFORTS)
+        require_device(self.device, self.precision)
         require_count("seed", self.seed, least=0)
         if self.time_limit is not None:
             require_number("time_limit", self.time_limit, positive=True)

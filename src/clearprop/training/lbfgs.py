@@ -8,10 +8,11 @@ import scipy.optimize
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.core.device import Trainer
 from clearprop.core.optimizers import LBFGS
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
-from clearprop.cpu.trainer import Trainer
+from clearprop.cpu import trainer as cpu
 from clearprop.training.history import Stop
 from clearprop.training.monitor import Monitor
 from clearprop.training.settings import Settings
@@ -28,6 +29,7 @@ def minimize(
 ) -> Stop:
     """Each iteration is an epoch, whose recorded loss is the one after it."""
     assert isinstance(settings.optimizer, LBFGS)
+    assert isinstance(trainer, cpu.Trainer)
     buffer, history, planned = parameters.buffer, monitor.history, settings.epochs_for(len(data))
     places, decays = _unpadded(parameters, step)
     order, no_rate = data.rows[None], np.zeros(1)

@@ -7,13 +7,13 @@ import numpy as np
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array
-from clearprop.core.dataset import Dataset, SparseRows
+from clearprop.core.dataset import Dataset
+from clearprop.core.device import Epochs, Trainer
 from clearprop.core.optimizers import LBFGS
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
-from clearprop.cpu.team import team
-from clearprop.cpu.trainer import Trainer, shuffled
 from clearprop.training import schedules
+from clearprop.training.devices import trainer_for
 from clearprop.training.history import DivergenceError, History, Stop
 from clearprop.training.monitor import Monitor
 from clearprop.training.progress import ProgressBar
@@ -23,10 +23,7 @@ from clearprop.training.state import State
 Report = Callable[[float, float | None], None]
 """Told the share of the work that is done and the latest loss, many times a second. May raise."""
 
-_Plan = Callable[[int], tuple[Array, Array]]
-
-_MOST_ORDER_ENTRIES = 2**15
-"""The orders of short epochs are made together, but only as many as stay in the cache."""
+_Plan = Callable[[int], tuple[Array | Epochs, Array]]
 
 
 class Pilot(Protocol):
@@ -57,14 +54,13 @@ def train(
     step = settings.step_for(architecture, len(data))
     if settings.patience is not None and validation is None:
         raise ValueError("patience needs validation rows, such as validation=0.1.")
-    sparse = isinstance(data.inputs, SparseRows)
-    key, trainer = state.take_trainer(parameters, step, sparse, settings.threads)
     callback = pilot.review if pilot else settings.callback
     monitor = Monitor(parameters, data, validation, settings, step, callback)
     bar = ProgressBar(settings.progress)
     report = report or bar.update
     try:
-        with team.training():
+        with trainer_for(parameters, state, data, settings, step, bool(callback)) as trainer:
+            monitor.measure_with(trainer)
             if isinstance(settings.optimizer, LBFGS):
                 from clearprop.training.lbfgs import minimize
 
@@ -73,43 +69,37 @@ def train(
                 plan = (
                     pilot.next_epochs
                     if pilot
-                    else _scheduled(architecture, state, data, settings, step, monitor.history)
+                    else _scheduled(architecture, state, len(data), settings, step, monitor.history)
                 )
                 stop = _descend(trainer, state, data, settings, plan, monitor, report)
-        history = monitor.finish(stop)
+            return monitor.finish(stop)
     except BaseException as error:
         if monitor.rescue() or isinstance(error, DivergenceError):
             state.forget()
         raise
     finally:
         bar.close()
-    if not settings.input_scale:  # A trainer with a scale holds its own copy of the first layer.
-        state.keep(key, trainer)
-    return history
 
 
 def _scheduled(
     architecture: Architecture,
     state: State,
-    data: Dataset,
+    rows: int,
     settings: Settings,
     step: Step,
     history: History,
 ) -> _Plan:
     """The row orders and the rates that the settings ask for."""
-    optimizer, schedule, rows = settings.optimizer_for(architecture), settings.schedule, data.rows
+    optimizer, schedule = settings.optimizer_for(architecture), settings.schedule
     assert not isinstance(optimizer, LBFGS)
     curve = schedule if callable(schedule) else schedules.SCHEDULES[schedule]
-    planned, steps = settings.epochs_for(len(rows)), -(-len(rows) // step.batch_size)
+    planned, steps = settings.epochs_for(rows), -(-rows // step.batch_size)
 
-    def next_epochs(count: int) -> tuple[Array, Array]:
-        if settings.shuffle and steps > 1:
-            epochs = range(state.epochs, state.epochs + count)
-            orders = shuffled(rows, state.seed, epochs, architecture.dtype)
-        else:
-            orders = rows[None] if count == 1 else np.tile(rows, (count, 1))
+    def next_epochs(count: int) -> tuple[Epochs, Array]:
+        seed = state.seed if settings.shuffle and steps > 1 else None
+        epochs = Epochs(range(state.epochs, state.epochs + count), seed)
         span = range(history.epochs * steps, (history.epochs + count) * steps)
-        return orders, schedules.rates(optimizer.rate, curve, span, planned * steps)
+        return epochs, schedules.rates(optimizer.rate, curve, span, planned * steps)
 
     return next_epochs
 
@@ -128,7 +118,7 @@ def _descend(
     planned = settings.epochs_for(rows)
     divisor = rows if settings.reduction == "batch_mean" else monitor.divisor(data)
     bound = -np.inf if settings.until is None else settings.until * divisor
-    per_slice = max(min(trainer.rows_per_slice, _MOST_ORDER_ENTRIES) // rows, 1)
+    per_slice = max(trainer.rows_per_slice // rows, 1)
     together = 1 if monitor.watches_every_epoch else per_slice
 
     def tell(rows_done: int = 0) -> None:

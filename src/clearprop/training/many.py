@@ -4,19 +4,26 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import partial
+from typing import TypeVar
 
+from clearprop import gpu
 from clearprop.cpu.team import allowed_cores
-from clearprop.training.history import History
 from clearprop.training.loop import Report
 from clearprop.training.progress import ProgressBar
 
+Result = TypeVar("Result")
+
 
 def side_by_side(
-    runs: Sequence[Callable[[Report], History]], threads: int | None, progress: bool | None
-) -> list[History]:
-    """Give each run a core. When fewer runs are left than cores, they take up the free ones.
+    runs: Sequence[Callable[[Report], Result]],
+    threads: int | None,
+    progress: bool | None,
+    device: str = "cpu",
+) -> list[Result]:
+    """Call the runs, which train on `device`. An error or Ctrl-C stops them all.
 
-    An error or Ctrl-C stops them all.
+    On the CPU each run gets a core, and when fewer are left than cores they take up the free ones.
+    On a GPU they advance in step, and share their launches.
     """
     shares, cancelled, bar = [0.0] * len(runs), threading.Event(), ProgressBar(progress)
 
@@ -25,22 +32,39 @@ def side_by_side(
             raise CancelledError
         shares[index] = share
 
-    def run(index: int) -> History:
+    def run(index: int) -> Result:
         report(index, 0.0)
-        history = runs[index](partial(report, index))
+        result = runs[index](partial(report, index))
         shares[index] = 1.0
-        return history
+        return result
 
-    with ThreadPoolExecutor(threads or allowed_cores(), "clearprop") as pool:
+    def show() -> None:
+        bar.update(sum(shares) / len(runs))
+
+    calls = [partial(run, index) for index in range(len(runs))]
+    try:
+        if device != "cpu":
+            return gpu.in_lockstep(calls, show)
+        return _on_threads(calls, threads or allowed_cores(), show, cancelled)
+    finally:
+        bar.close()
+
+
+def _on_threads(
+    calls: Sequence[Callable[[], Result]],
+    threads: int,
+    show: Callable[[], None],
+    cancelled: threading.Event,
+) -> list[Result]:
+    with ThreadPoolExecutor(threads, "clearprop") as pool:
         try:
-            futures = [pool.submit(run, index) for index in range(len(runs))]
+            futures = [pool.submit(call) for call in calls]
             waiting = set(futures)
             while waiting:
                 finished, waiting = wait(waiting, 0.1, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()
-                bar.update(sum(shares) / len(runs))
+                show()
         finally:
             cancelled.set()
-            bar.close()
     return [future.result() for future in futures]

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from clearprop.core.dataset import Dataset
+from clearprop.core.device import Trainer
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
-from clearprop.cpu.trainer import Evaluator
 from clearprop.training.history import DivergenceError, History, Stop
 from clearprop.training.replay import Replay
 from clearprop.training.settings import Settings
@@ -30,14 +30,18 @@ class Monitor:
         callback: Callable[[History], object] | None,
     ) -> None:
         self.history, self._started, self._callback = History(), time.monotonic(), callback
-        self._parameters, self._buffer = parameters, parameters.buffer
+        self._buffer = parameters.buffer
         self._data, self._validation, self._settings, self._step = data, validation, settings, step
         self._safe, self._safe_loss = self._buffer.copy(), math.inf
         self._best = self._safe
         if settings.record:
             self.history.replay = Replay(parameters)
-        if validation is not None:
-            self._validate = Evaluator(parameters, step, validation, settings.threads)
+
+    def measure_with(self, trainer: Trainer) -> None:
+        """Losses are measured on the device that trains."""
+        self._trainer = trainer
+        if self._validation is not None:
+            self._validate = trainer.evaluator(self._validation)
 
     @property
     def watches_every_epoch(self) -> bool:
@@ -89,8 +93,8 @@ class Monitor:
         return patience is not None and len(losses) - 1 - history.best_epoch >= patience
 
     @cached_property
-    def _evaluate(self) -> Evaluator:
-        return Evaluator(self._parameters, self._step, self._data, self._settings.threads)
+    def _evaluate(self) -> Callable[[], float]:
+        return self._trainer.evaluator(self._data)
 
     def _meets_bound(self) -> bool:
         until = self._settings.until

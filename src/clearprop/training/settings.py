@@ -11,6 +11,7 @@ import numpy as np
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_choice, require_count, require_number
+from clearprop.core.device import require_device
 from clearprop.core.optimizers import LBFGS, RPROP, Adam, Optimizer
 from clearprop.core.step import Block, Reduction, Step
 from clearprop.training.history import History
@@ -40,6 +41,8 @@ class Settings:
     record: bool = False
     progress: bool | None = None
     threads: int | None = None
+    device: str = "cpu"
+    precision: str = "tf32"
     loss_ceiling: float = math.inf
     _latest: list[object] = field(default_factory=list, init=False, repr=False, compare=False)
 
@@ -70,6 +73,12 @@ class Settings:
             raise ValueError(f"callback must be a function, not {self.callback!r}.")
         if isinstance(self.optimizer, RPROP | LBFGS) and self.schedule != "constant":
             raise ValueError(f"{type(self.optimizer).__name__} has no rate to schedule.")
+        require_device(self.device, self.precision)
+        if isinstance(self.optimizer, RPROP | LBFGS) and self.device != "cpu":
+            raise ValueError(
+                f"{type(self.optimizer).__name__} does not run on a GPU. Use SGD or Adam, or "
+                "device='cpu'."
+            )
 
     def optimizer_for(self, architecture: Architecture) -> Optimizer:
         """By default Adam, at a rate that falls with width: its steps add up along a row."""

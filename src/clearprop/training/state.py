@@ -19,16 +19,20 @@ class State:
     memory: Memory | None = None
     _idle: list[tuple[object, Trainer]] = field(default_factory=list, repr=False, compare=False)
 
+    def memory_for(self, parameters: Parameters, step: Step) -> Memory | None:
+        """The optimiser's memory, which starts afresh when the rule changes."""
+        if step.update and (self.memory is None or self.memory.rule != step.update.rule):
+            self.memory = Memory(parameters, step.update.rule)
+        return self.memory
+
     def take_trainer(
         self, parameters: Parameters, step: Step, sparse: bool, threads: int | None
     ) -> tuple[object, Trainer]:
-        """A trainer for this step, and the key under which `keep` saves it for the next call.
+        """A CPU trainer for this step, and the key under which `keep` saves it for the next call.
 
         Planning takes longer than a short run, such as a single row of online learning.
         """
-        if step.update and (self.memory is None or self.memory.rule != step.update.rule):
-            self.memory = Memory(parameters, step.update.rule)
-        key = parameters, step, self.memory, sparse, threads
+        key = parameters, step, self.memory_for(parameters, step), sparse, threads
         # Comparing keys is quicker than hashing them: their parts are mostly the same objects.
         for at in reversed(range(len(self._idle))):
             if self._idle[at][0] == key:

@@ -38,6 +38,8 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
             or its name.
         callback: Called with the estimator after each epoch. A true result stops training.
         threads: The most threads to use. The result does not depend on it.
+        device: Where to train: "cpu", or "cuda" for an NVIDIA GPU. Prediction is on the CPU.
+        precision: Of float32 products on a GPU: "tf32" or "full".
     """
 
     hidden_layer_sizes: int | Sequence[int] = (100,)

@@ -13,6 +13,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from clearprop.core.activations import HIDDEN
 from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_count
+from clearprop.core.device import PRECISIONS
 from clearprop.core.optimizers import LBFGS, SGD, Adam, Optimizer
 from clearprop.training.settings import Settings
 
@@ -54,6 +55,8 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
     scoring: str | Callable[..., float] | None = None
     callback: Callable[[Any], object] | None = None
     threads: int | None = None
+    device: str = "cpu"
+    precision: str = "tf32"
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "hidden_layer_sizes": ["array-like", _COUNT],
@@ -69,6 +72,8 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
         "scoring": [str, callable, None],
         "callback": [callable, None],
         "threads": [_COUNT, None],
+        "device": [str],
+        "precision": [StrOptions({*PRECISIONS})],
         **{name: [_NOT_NEGATIVE] for name in ("alpha", "power_t", "tol")},
         **{name: [POSITIVE] for name in ("learning_rate_init", "epsilon")},
         **{name: [_COUNT] for name in ("max_iter", "max_fun")},
@@ -112,6 +117,8 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
             dropout=self.dropout,
             progress=False,
             threads=self.threads,
+            device=self.device,
+            precision=self.precision,
             # scikit-learn reports the loss of probabilities that are clipped to at least ε.
             loss_ceiling=-math.log(np.finfo(dtype).eps) if self.loss == "log_loss" else math.inf,
         )

@@ -32,6 +32,8 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
             its name.
         callback: Called with the estimator after each epoch. A true result stops training.
         threads: The most threads to use. The result does not depend on it.
+        device: Where to train: "cpu", or "cuda" for an NVIDIA GPU. Prediction is on the CPU.
+        precision: Of float32 products on a GPU: "tf32" or "full".
     """
 
     loss: str = "squared_error"

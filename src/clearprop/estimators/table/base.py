@@ -39,6 +39,8 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
     random_state: int | np.random.RandomState | None = 0
     threads: int | None = None
     progress: bool | None = None
+    device: str = "cpu"
+    precision: str = "tf32"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn y from the table X. Rows without a target are left out, with a warning.
@@ -113,6 +115,8 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
             seed=int(seed),
             threads=self.threads,
             progress=self.progress,
+            device=self.device,
+            precision=self.precision,
         )
 
     def _cells(self, X: Any) -> Cells:

@@ -32,6 +32,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         day_first: What a date such as 01/02/2024 means, where its column does not show it.
         random_state: The same data and seed give the same model, unless `time_limit` cuts in.
         threads: The most threads to train on.
+        device: Where to train: "cpu", or "cuda" for an NVIDIA GPU. Prediction is on the CPU.
+        precision: Of float32 products on a GPU: "tf32" or "full".
         progress: Show a bar. By default only on long runs at a terminal.
         class_weight: "balanced", or a dict from labels to factors on their rows' weights.
     """
