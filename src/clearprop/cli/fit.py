@@ -68,6 +68,9 @@ def fit(
     effort: Annotated[
         Literal["low", "medium", "high"], training_option("Trades time for accuracy.")
     ] = "medium",
+    tune: Annotated[
+        bool, training_option("Also try other settings, and keep the best.", "--tune")
+    ] = False,
     time_limit: Annotated[float | None, training_option("Seconds for all the training.")] = None,
     layers: Annotated[
         str | None, training_option("The hidden layers' sizes, as in 256,128.")
@@ -93,6 +96,7 @@ def fit(
     started = clock.perf_counter()
     chosen: dict[str, Any] = {
         "effort": effort,
+        "tune": tune,
         "time_limit": time_limit,
         "layers": None if layers is None else layer_sizes(layers),
         "epochs": epochs,

@@ -43,6 +43,7 @@ def result_facts(
         "rows_without_target": rows - len(study.table),
         "columns": columns,
         "left_out": outcome.model.about.get("left_out", {}),
+        "tuning": outcome.model.about.get("tuning"),
         "task": target.task,
         "targets": target.names,
         "labels": target.labels,
@@ -80,9 +81,33 @@ def _remarks(column: dict[str, Any]) -> str:
     return ", ".join(remark for remark in remarks if remark)
 
 
+def _print_tuning(tuning: dict[str, Any]) -> None:
+    def shown(name: str, value: Any) -> str:
+        if name == "share":
+            return f"{value:.0%}" if value else ""
+        if name == "recipe":
+            return "yes" if value else ""
+        if name == "layers":
+            return ",".join(map(str, value))
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    tried = sorted(tuning["candidates"], key=lambda each: each["loss"])
+    print(f"\nTuning tried {counted(len(tried), 'setting')}, by their loss on out-of-fold rows:")
+    print_grid(list(tried[0]), [[shown(*item) for item in each.items()] for each in tried])
+    tuned, usual = tuning["loss"], tuning["recipe_loss"]
+    if tuned < usual:
+        print(
+            f"Those with a share are kept. Their loss is {tuned:.4g}; the recipe's is {usual:.4g}."
+        )
+    else:
+        print(f"Nothing was clearly better, so the recipe's are kept. Their loss is {usual:.4g}.")
+
+
 def print_result(facts: dict[str, Any], roles: Roles) -> None:
     for name, reason in list(facts["left_out"].items())[:_LISTED_COLUMNS]:
         print(printable(f"Left out: {name!r} {reason}."))
+    if facts["tuning"]:
+        _print_tuning(facts["tuning"])
     if facts["scores"]:
         which = "the latest " if roles.time else ""
         apart = f", whose {roles.group!r} it never met" if roles.group else ""

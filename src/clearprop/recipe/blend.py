@@ -26,6 +26,13 @@ def sharpening(z: Array, answers: Array, weights: Array, output: str) -> float:
     return (low + high) / 2
 
 
+def losses(outputs: Array, answers: Array) -> Array:
+    """(rows,) the loss that `shares` lowers: log loss for labels, or else squared error."""
+    if answers.ndim == 1:
+        return np.asarray(-np.log(outputs[np.arange(len(outputs)), answers] + 1e-9), float)
+    return np.asarray(np.square(outputs - answers, dtype=float).mean(axis=1))
+
+
 def shares(outputs: list[Array], answers: Array, weights: Array) -> Array:
     """Shares, summing to 1, for an average of the (rows, outputs) predictions in `outputs`."""
     mix = np.full(len(outputs), 1 / len(outputs))

@@ -46,6 +46,10 @@ class Group:
         return float(np.mean([(run.best_epoch or 0) / run.epochs for run in self.histories]))
 
 
+Blend = list[tuple[Group, float]]
+"""Groups, each with its say in their average."""
+
+
 class _View(NamedTuple):
     """What a network sees: the (rows, some inputs), which inputs those are, and their factors."""
 
@@ -80,8 +84,16 @@ class Ensemble:
             self._judged
         ]
 
-    def shares(self) -> Array:
-        return blend.shares([group.outputs for group in self.groups], self._answers, self._weights)
+    def shares(self, groups: list[Group] | None = None) -> Array:
+        """Each group's say in the best average of them. By default, of all."""
+        outputs = [group.outputs for group in groups or self.groups]
+        return blend.shares(outputs, self._answers, self._weights)
+
+    def losses(self, outputs: Array) -> Array:
+        """(judged rows,) losses of outputs like a group's, scaled so their mean is weighted."""
+        return np.asarray(
+            blend.losses(outputs, self._answers) * self._weights / self._weights.mean()
+        )
 
     def seconds(self, styles: list[Style]) -> float:
         """About how long `add(styles)` would take, from a short trial of each."""

@@ -14,6 +14,7 @@ from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.options import FitOptions
 from clearprop.recipe.problem import Problem, deal
 from clearprop.recipe.styles import FIRST_ROUND, SCREENED, THOROUGH, Style
+from clearprop.recipe.tuning import tune
 from clearprop.tables.columns import Column
 from clearprop.tables.repeats import copied_rows
 from clearprop.tables.signals import Detail, Lesson, fit_encoder
@@ -40,7 +41,8 @@ def fit_model(
         groups: (rows,) integers. Rows that share one are held out together in validation.
 
     The model's `about` has "rows"; "left_out", the unused columns with reasons; and "histories",
-    each network's "loss" and "validation_loss" by epoch, and its "best_epoch".
+    each network's "loss" and "validation_loss" by epoch, and its "best_epoch". A tuned
+    model's also has "tuning": what was tried and chosen.
     """
     deadline = time.monotonic() + options.time_limit if options.time_limit else None
     if weights is not None:
@@ -84,6 +86,9 @@ def fit_model(
     best, *others = np.argsort(-shares, kind="stable")
     kept = [best, *(at for at in others if shares[at] >= _LEAST_SHARE and not options.max_weights)]
     chosen = [(ensemble.groups[at], shares[at]) for at in kept]
+    about = {"rows": rows, "left_out": encoded.left_out}
+    if options.tune:
+        chosen, about["tuning"] = tune(ensemble, chosen, options, deadline)
     votes = np.array([share for group, share in chosen for _ in group.networks])
     curves = [
         {"loss": run.loss, "validation_loss": run.validation_loss, "best_epoch": run.best_epoch}
@@ -95,7 +100,7 @@ def fit_model(
         problem.target,
         encoded.encoder,
         shares=tuple((votes / votes.sum()).tolist()),
-        about={"rows": rows, "left_out": encoded.left_out, "histories": curves},
+        about=about | {"histories": curves},
     )
 
 

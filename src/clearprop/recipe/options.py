@@ -23,6 +23,8 @@ class FitOptions:
     epochs: int | None = None
     max_weights: int | None = None
     """Train the best model with at most this many weights and biases in all."""
+    tune: bool = False
+    """Also try other settings, and keep those that do better on held-out rows."""
     seed: int = 0
     threads: int | None = None
     progress: bool | None = None
@@ -32,6 +34,8 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, EFFORTS)
+        if self.tune not in (False, True):
+            raise ValueError(f"tune must be True or False, not {self.tune!r}.")
         require_device(self.device, self.precision)
         require_count("seed", self.seed, least=0)
         if self.time_limit is not None:

@@ -30,6 +30,7 @@ from clearprop.tables.names import is_unnamed, unique_names
 @dataclass(eq=False, repr=False, kw_only=True)
 class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
     effort: str = "medium"
+    tune: bool = False
     time_limit: float | None = None
     layers: Sequence[int] | None = None
     epochs: int | None = None
@@ -108,6 +109,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31 - 1)
         return FitOptions(
             effort=self.effort,
+            tune=self.tune,
             time_limit=self.time_limit,
             layers=None if layers is None else tuple(np.ravel(layers).tolist()),
             epochs=self.epochs,

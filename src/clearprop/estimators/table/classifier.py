@@ -24,6 +24,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
 
     Args:
         effort: "low", "medium" or "high". More takes longer and is more accurate.
+        tune: Also try other settings, and keep those that do better on held-out rows.
         time_limit: Seconds. Training is shortened to fit.
         layers: The hidden layers' sizes, in place of the recipe's.
         epochs: Passes over the rows, in place of the recipe's.
