@@ -1,20 +1,50 @@
 """A file's cells before they are typed, and the options that settle how it is read."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal, get_args
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Literal, Self, get_args
 
 import polars as pl
 
 from clearprop.tables import numbers, words
-from clearprop.tables.columns import Column, Converted, Kind, convert_column, infer_column
+from clearprop.tables.columns import (
+    Column,
+    Converted,
+    Kind,
+    convert_column,
+    infer_column,
+    shown_mark,
+)
 from clearprop.tables.names import find_column, fold_name
 from clearprop.tables.numbers import Mark
+from clearprop.tables.survey import Survey
 
 Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
+Events = dict[str, tuple[int, str]]
+"""What was skipped or repaired: how often, and first where."""
 
 _SURVEYED_ROWS = 200
+
+
+class NoRowsError(ValueError):
+    """A file is empty, which is no fault if it is one of many."""
+
+
+def added_events(events: Events, more: Events) -> Events:
+    total = dict(events)
+    for what, (count, where) in more.items():
+        so_far, first = total.get(what, (0, where))
+        total[what] = so_far + count, first
+    return total
+
+
+def event_notes(events: Events) -> tuple[str, ...]:
+    return tuple(
+        f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})"
+        for what, (count, where) in events.items()
+    )
 
 
 @dataclass(frozen=True)
@@ -48,9 +78,31 @@ class Cells:
 
     frame: pl.DataFrame
     options: ReadOptions  # as given, with the format, encoding, separator and header as found
-    notes: tuple[str, ...] = ()  # for the user: what was skipped or repaired
+    events: Events = field(default_factory=dict)
     targets: tuple[str, ...] = ()  # the columns that the format itself marks as outputs
     kinds: dict[str, Kind] = field(default_factory=dict)  # the kinds that the format declares
+    is_part: bool = False  # If so, these cells alone settle no spelling.
+    survey: Survey | None = None  # of the table that they are a part of
+    first_row: int = 0  # the rows above them there
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return event_notes(self.events)
+
+    def without_totals(self) -> Self:
+        events = added_events(self.events, {"rows of totals skipped": (1, "the last row")})
+        return replace(self, frame=self.frame.head(-1), events=events)
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        """The cells under a header of these names."""
+        renames = dict(zip(self.frame.columns, names, strict=True))
+        return replace(
+            self,
+            frame=self.frame.rename(renames),
+            options=replace(self.options, header=True),
+            targets=tuple(renames[name] for name in self.targets),
+            survey=self.survey and self.survey.renamed(renames),
+        )
 
     def series(self, name: str | int) -> pl.Series:
         """The cells of the column that `find_column` finds."""
@@ -72,15 +124,18 @@ class Cells:
     def infer(self, name: str | int, kind: Kind | None = None) -> Column:
         series = self.series(name)
         kind = kind or self.kinds.get(series.name)
-        column = infer_column(series, kind, decimal=self._decimal, day_first=self.options.day_first)
+        column = infer_column(series, kind, decimal=self.decimal, day_first=self.options.day_first)
         self._require_decimal(series, column)
         return column
 
     def convert(self, column: Column) -> Converted:
         series = self.series(column.name)
+        if self.is_part and not self.survey:
+            return convert_column(series, column, ask=lambda _: None)
         self._require_decimal(series, column)
+        ask = partial(self.survey.first, series.name) if self.survey else None
         return convert_column(
-            series, column, decimal=self._decimal, day_first=self.options.day_first
+            series, column, decimal=self.decimal, day_first=self.options.day_first, ask=ask
         )
 
     @cached_property
@@ -91,8 +146,10 @@ class Cells:
         return names
 
     @cached_property
-    def _decimal(self) -> Mark | None:
+    def decimal(self) -> Mark | None:
         """The decimal mark of the file as a whole, for columns that do not show their own."""
+        if self.survey:
+            return self.survey.decimal
         if self.options.decimal:
             return self.options.decimal
         head = self.frame.head(_SURVEYED_ROWS)
@@ -111,10 +168,12 @@ class Cells:
         separator = self.options.separator
         if column.kind != "number" or series.dtype != pl.String or separator in (",", None):
             return
-        if self._decimal or column.decimal or numbers.proven_mark(text := words.fold(series)):
+        if self.decimal or column.decimal:
             return
-        cells = numbers.ambiguous(text)
-        if len(cells) and (separator == ";" or "," in cells[0]):
+        cells = numbers.ambiguous(words.fold(series))
+        if cells.is_empty() or not (separator == ";" or "," in cells[0]):
+            return
+        if not (self.survey.first(series.name, shown_mark) if self.survey else shown_mark(series)):
             raise ValueError(
                 f"in column {series.name!r}, the mark in {cells[0]!r} may set off decimals or "
                 "thousands; set the option decimal to '.' or ','"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import polars as pl
 
@@ -11,6 +11,8 @@ from clearprop.tables import dates, numbers, words
 from clearprop.tables.numbers import Mark
 
 Kind = Literal["number", "category", "boolean", "date"]
+Ask = Callable[[Callable[[pl.Series], Any]], Any]
+"""Puts a question to each part of a column, and gives the first answer other than None."""
 
 _SAMPLE_CELLS = 10_000
 
@@ -90,12 +92,14 @@ def convert_column(
     *,
     decimal: Mark | None = None,
     day_first: bool | None = None,
+    ask: Ask | None = None,
 ) -> Converted:
     """Read a series of any type as `column`: Float64, String keys, Boolean or Datetime in UTC.
 
     Missing cells, NaN included, become null. So do infinities and cells that cannot be read, and
     those are counted. An ambiguous cell follows the rest of the series, then `decimal` or
-    `day_first`, then the column's spelling in training.
+    `day_first`, then the column's spelling in training. Where the series is only a part of its
+    column, `ask` stands for the rest of the series.
     """
     series = series.alias(column.name)
     if _native_kind(series) == column.kind:
@@ -105,18 +109,28 @@ def convert_column(
         return Converted(_each_distinct(series, lambda cells: _keys(cells, column)))
     text = _each_distinct(series, words.fold)
     if column.kind == "number":
-        mark = numbers.proven_mark(text) or decimal or column.decimal or "."
+        if ask:
+            shown = ask(shown_mark) if len(numbers.ambiguous(text)) else None
+        else:
+            shown = numbers.proven_mark(text)
+        mark = shown or decimal or column.decimal or "."
         values = _finite(_each_distinct(text, partial(numbers.parse, mark=mark, unit=column.unit)))
         if not values.count():  # a column of 1 and 0 may come back as true and false
-            values = _each_distinct(text, words.booleans).cast(pl.Float64)
+            truths = _each_distinct(text, words.booleans).cast(pl.Float64)
+            values = values if truths.count() and ask and ask(_shows_digits) else truths
     elif column.kind == "boolean":
         values = _each_distinct(text, words.booleans)
     else:
-        order = _day_first(text, column.day_first if day_first is None else day_first)
+        order = _day_first(text, column.day_first if day_first is None else day_first, ask)
         values = _each_distinct(text, partial(dates.parse, day_first=bool(order)))
         if values.count() < text.count():
             values = values.fill_null(dates.parse_numbers(text))
     return _with_unread(values.alias(column.name), series, text.is_not_null())
+
+
+def shown_mark(series: pl.Series) -> Mark | None:
+    """The decimal mark that cells of any type show."""
+    return numbers.proven_mark(_each_distinct(_flatten(series), words.fold))
 
 
 def spellings(series: pl.Series, column: Column) -> dict[str, str]:
@@ -235,8 +249,20 @@ def _code_length(text: pl.Series) -> int:
     return int(lengths[0]) if len(lengths) == 1 and _is_codes(text) else 0
 
 
-def _day_first(text: pl.Series, otherwise: bool | None) -> bool | None:
-    if (proven := dates.proven_day_first(text)) is not None:
+def _shown_order(series: pl.Series) -> bool | None:
+    return dates.proven_day_first(_each_distinct(_flatten(series), words.fold))
+
+
+def _shows_digits(series: pl.Series) -> bool | None:
+    return _flatten(series).cast(pl.String).str.contains("[0-9]").any() or None
+
+
+def _day_first(text: pl.Series, otherwise: bool | None, ask: Ask | None = None) -> bool | None:
+    proven = dates.proven_day_first(text)
+    if ask and len(dates.ambiguous(text)):
+        whole = ask(_shown_order)
+        proven = next((order for order in (whole, otherwise, proven) if order is not None), None)
+    if proven is not None:
         return proven
     if otherwise is None and len(open_cells := dates.ambiguous(text)):
         raise ValueError(

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
@@ -19,7 +19,9 @@ _CHUNK_BYTES = 1 << 20
 
 
 @contextmanager
-def open_binary(source: Source) -> Iterator[IO[bytes]]:
+def open_binary(
+    source: Source, temporary: Callable[[], IO[bytes]] = tempfile.TemporaryFile
+) -> Iterator[IO[bytes]]:
     """A seekable, unpacked file. Streams and gzip go through a temporary file, not memory."""
     with ExitStack() as stack:
         file: IO[bytes]
@@ -30,10 +32,10 @@ def open_binary(source: Source) -> Iterator[IO[bytes]]:
         else:
             file = source
         if file is source or not file.seekable():
-            stream, file = file, stack.enter_context(tempfile.TemporaryFile())
+            stream, file = file, stack.enter_context(temporary())
             shutil.copyfileobj(stream, file)
         if magic(file).startswith(b"\x1f\x8b"):
-            packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+            packed, file = file, stack.enter_context(temporary())
             _gunzip(packed, file)
         yield file
 
@@ -74,17 +76,18 @@ def detect_encoding(file: IO[bytes]) -> str:
 
 @contextmanager
 def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
-    """The file as text, with every kind of line end as a newline."""
+    """The file as text, with every kind of line end as a newline. It is left open and rewound."""
     try:
         is_utf8 = codecs.lookup(encoding).name == "utf-8"
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else encoding)
     except LookupError:
         raise ValueError(f"the option encoding names no known encoding: {encoding!r}") from None
     try:
-        with text:
-            yield text
+        yield text
     except UnicodeError as error:
         raise ValueError(f"the file is not {encoding} text; set the option encoding") from error
+    finally:
+        text.detach().seek(0)
 
 
 def peek(text: IO[str], characters: int = 1 << 16, lines: int = 8) -> list[str]:

@@ -7,6 +7,7 @@ module, which forgives stray quotes and shows each row's length.
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import IO
@@ -45,27 +46,80 @@ class _Dialect:
         return ((reader.line_num, row) for row in reader)
 
 
+@dataclass(frozen=True)
+class Head:
+    """What the start of a file shows, with which any run of its whole rows can be read."""
+
+    dialect: _Dialect
+    grid: Grid
+    """Without rows."""
+    lines: int
+    """Above the first row of data."""
+    margins: tuple[str, ...] = ()
+    decimals: tuple[str, ...] = ()
+    """The columns that began with plain decimal numbers."""
+
+
 def read(text: IO[str], options: ReadOptions) -> Cells:
+    head = _find_head(text, options)
+    _add_blocks(head.grid, text, head, head.lines)
+    return head.grid.cells(replace(options, separator=head.dialect.separator))
+
+
+def read_head(text: IO[str], options: ReadOptions) -> Head:
+    head = _find_head(text, options)
+    trial = head.grid.emptied(noted=False)
+    _add_blocks(trial, text, head, head.lines, trial=True)
+    frame = trial.stacked()
+    return replace(head, margins=tuple(head.grid.margins(frame)), decimals=_decimals(frame))
+
+
+def read_part(text: IO[str], head: Head, lines_before: int, options: ReadOptions) -> Cells:
+    grid = head.grid.emptied(noted=lines_before == head.lines)
+    _add_blocks(grid, text, head, lines_before)
+    return grid.part_cells(head.margins, replace(options, separator=head.dialect.separator))
+
+
+def _find_head(text: IO[str], options: ReadOptions) -> Head:
+    """The text is left at the first row of data."""
     lines = peek(text)[:_HEAD_LINES]
     done = 0  # lines read
     separator = options.separator
     if declared := re.fullmatch('"?sep=(.)"?', lines[0]):  # Excel's hint
         separator, lines, done = separator or declared[1], lines[1:], 1
-    try:
+    with _reporting_quotes():
         dialect = _find_dialect(lines, separator or _separator_of_pairs(lines, options))
-        head = list(dialect.rows(line + "\n" for line in lines))
-        grid = Grid([row for _, row in head], options)
-        done += head[grid.first_row - 1][0] if grid.first_row else 0
-        for _ in range(done):
-            text.readline()
+        rows = list(dialect.rows(line + "\n" for line in lines))
+    grid = Grid([row for _, row in rows], options)
+    done += rows[grid.first_row - 1][0] if grid.first_row else 0
+    for _ in range(done):
+        text.readline()
+    return Head(dialect, grid, done)
 
-        size = max(_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_A_COLUMN * len(grid.names))
-        while block := text.read(size):
-            block = (block + text.readline()).removesuffix("\n") + "\n"
-            done += _add_plain(grid, block, dialect) or _add_rows(grid, block, text, dialect, done)
+
+def _add_blocks(grid: Grid, text: IO[str], head: Head, done: int, *, trial: bool = False) -> None:
+    """Add the rest of the text, after `done` lines. A `trial` stops at the first few rows."""
+    size = max(_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_A_COLUMN * len(grid.names))
+    while block := text.read(-(-size // 8) if trial else size):
+        block = (block + text.readline()).removesuffix("\n") + "\n"
+        decimals = _decimals(grid.blocks[-1]) if grid.blocks else head.decimals
+        with _reporting_quotes():
+            added = _add_plain(grid, block, head.dialect, decimals)
+            done += added or _add_rows(grid, block, text, head.dialect, done)
+        if trial and sum(map(len, grid.blocks)) > 1:
+            return
+
+
+def _decimals(frame: pl.DataFrame) -> tuple[str, ...]:
+    return tuple(name for name, dtype in frame.schema.items() if dtype == pl.Float64)
+
+
+@contextmanager
+def _reporting_quotes() -> Iterator[None]:
+    try:
+        yield
     except csv.Error as error:
         raise ValueError(f"a quote is never closed, or a cell is too long: {error}") from error
-    return grid.cells(replace(options, separator=dialect.separator))
 
 
 def _separator_of_pairs(lines: list[str], options: ReadOptions) -> str | None:
@@ -115,7 +169,7 @@ def _score(dialect: _Dialect, lines: list[str]) -> float:
     return len(full) / len(rows) * (1 - 0.9 * unsplit / len(cells))
 
 
-def _add_plain(grid: Grid, block: str, dialect: _Dialect) -> int:
+def _add_plain(grid: Grid, block: str, dialect: _Dialect, decimals: Iterable[str]) -> int:
     """Add a block if it holds only whole, well-quoted rows. Return the number of lines, or 0."""
     separator, width = dialect.separator, len(grid.names)
     if dialect.wrapped or not separator.isascii():
@@ -132,10 +186,8 @@ def _add_plain(grid: Grid, block: str, dialect: _Dialect) -> int:
         return 0
 
     # Columns of decimals so far are parsed straight to numbers, if they still can be.
-    known = grid.blocks[-1].schema if grid.blocks else {}
-    decimals = {name: dtype for name, dtype in known.items() if dtype == pl.Float64}
     as_text = dict.fromkeys(grid.names, pl.String())
-    for schema in as_text | decimals, as_text:
+    for schema in as_text | dict.fromkeys(decimals, pl.Float64()), as_text:
         try:
             frame = pl.read_csv(
                 block.encode(), has_header=False, separator=separator, schema=schema

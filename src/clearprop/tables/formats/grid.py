@@ -1,13 +1,15 @@
 """Gather a table from rows as people lay them out, noting whatever is not data."""
 
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Self
 
 import polars as pl
 
 from clearprop.tables import words
-from clearprop.tables.cells import Cells, ReadOptions
+from clearprop.tables.cells import Cells, Events, NoRowsError, ReadOptions
 from clearprop.tables.columns import Column, convert_column
 from clearprop.tables.formats.blocks import from_rows, stack
 from clearprop.tables.formats.layout import VALUE, Row, find_layout
@@ -28,7 +30,7 @@ class Grid:
         self.names = unique_names(self._header or [""] * width)
         self.blocks: list[pl.DataFrame] = []
         self._folded_header = [cell.lower() for cell in self._header or ()]
-        self._events: dict[str, tuple[int, str]] = {}  # what happened: how often, and first where
+        self._events: Events = {}
         for row in skipped:
             self._note("lines above the table skipped", _quote(row))
         guessed = options.header is None and not options.expected
@@ -80,30 +82,27 @@ class Grid:
             self.blocks.append(from_rows(kept, self.names))
 
     def cells(self, options: ReadOptions) -> Cells:
-        if not self.blocks:
-            raise ValueError(
-                "the file has a header but no rows of data; "
-                "if its one row is data, set the option header to false"
-            )
-        frame = self._without_totals(self._without_margins(stack(self.blocks)))
-        notes = tuple(
-            f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})"
-            for what, (count, where) in self._events.items()
-        )
-        return Cells(frame, replace(options, header=self._header is not None), notes)
+        frame = self.stacked()
+        cells = self._cells(frame.drop(self.margins(frame)), options)
+        totals = says_total(cells.frame) and is_totals_row(cells.frame, [cells.frame])
+        return cells.without_totals() if totals else cells
 
-    def _note(self, what: str, where: str) -> None:
-        count, first = self._events.get(what, (0, where))
-        self._events[what] = count + 1, first
+    def part_cells(self, margins: Sequence[str], options: ReadOptions) -> Cells:
+        """The cells of some rows, perhaps none, of a table whose `margins` are known."""
+        frame = stack(self.blocks or [pl.DataFrame(schema=self.names)])
+        for name in margins:
+            if frame[name].count():
+                self._note("stray cells beside the table skipped", name, frame[name].count())
+        return self._cells(frame.drop(margins), options)
 
-    def _repeats_header(self, row: Row) -> bool:
-        header = self._folded_header
-        if not header or row[0].strip().lower() != header[0] or len(header) == 1:
-            return False
-        return [cell.strip().lower() for cell in row] == header
+    def emptied(self, *, noted: bool) -> Self:
+        """A grid for more rows of this table, with or without what was `noted` so far."""
+        grid = copy.copy(self)
+        grid.blocks, grid._events = [], dict(self._events) if noted else {}
+        return grid
 
-    def _without_margins(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The frame without columns that have neither a name nor a value."""
+    def margins(self, frame: pl.DataFrame) -> list[str]:
+        """The columns that have neither a name nor a value."""
         if self._header:
             unnamed = [
                 name for name, cell in zip(self.names, self._header, strict=True) if not cell
@@ -113,21 +112,51 @@ class Grid:
         for name in unnamed:
             if self._header and frame[name].count():
                 self._note("columns without a name in the header", f"now {name}")
-        return frame.drop(name for name in unnamed if not frame[name].count())
+        return [name for name in unnamed if not frame[name].count()]
 
-    def _without_totals(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The frame without a last row that says it is the total, and does add up a column."""
-        last = frame.tail(1)
-        text = [cell for cell in last.row(0) if isinstance(cell, str)]
-        if not any(cell.lower() in _TOTALS for cell in text) or frame.height < 3:
-            return frame
-        for series in frame:
-            if words.fold(series.tail(1)).str.contains("[1-9]").any():
-                values = convert_column(series, Column(series.name, "number")).values
-                if values[-1] and math.isclose(values[:-1].sum(), values[-1], rel_tol=1e-3):
-                    self._note("rows of totals skipped", "the last row")
-                    return frame.head(-1)
-        return frame
+    def stacked(self) -> pl.DataFrame:
+        if not self.blocks:
+            raise NoRowsError(
+                "the file has a header but no rows of data; "
+                "if its one row is data, set the option header to false"
+            )
+        return stack(self.blocks)
+
+    def _cells(self, frame: pl.DataFrame, options: ReadOptions) -> Cells:
+        return Cells(frame, replace(options, header=self._header is not None), self._events)
+
+    def _note(self, what: str, where: str, times: int = 1) -> None:
+        count, first = self._events.get(what, (0, where))
+        self._events[what] = count + times, first
+
+    def _repeats_header(self, row: Row) -> bool:
+        header = self._folded_header
+        if not header or row[0].strip().lower() != header[0] or len(header) == 1:
+            return False
+        return [cell.strip().lower() for cell in row] == header
+
+
+def says_total(frame: pl.DataFrame) -> bool:
+    """Whether the last row has a cell such as "Total"."""
+    return any(isinstance(cell, str) and cell.lower() in _TOTALS for cell in frame.row(-1))
+
+
+def is_totals_row(last: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> bool:
+    """Whether `last`'s last row adds up a column of the rows above it. `frames` hold them all."""
+
+    def amounts(series: pl.Series) -> pl.Series:
+        return convert_column(series, Column(series.name, "number")).values
+
+    stated = {
+        series.name: amounts(series)[-1]
+        for series in last
+        if words.fold(series.tail(1)).str.contains("[1-9]").any()
+    }
+    rows, sums = 0, {name: -total for name, total in stated.items() if total}
+    for frame in frames:
+        rows += frame.height
+        sums = {name: so_far + amounts(frame[name]).sum() for name, so_far in sums.items()}
+    return rows > 2 and any(math.isclose(sums[name], stated[name], rel_tol=1e-3) for name in sums)
 
 
 def _is_remark(row: Row) -> bool:

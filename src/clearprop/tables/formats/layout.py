@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from clearprop.tables.cells import NoRowsError
 from clearprop.tables.names import fold_name, is_unnamed
 from clearprop.tables.words import DOUBTFUL, MISSING
 
@@ -36,7 +37,7 @@ def find_layout(head: list[Row], has_header: bool | None, expected: Sequence[str
     places = [i for i, row in enumerate(head) if any(map(str.strip, row))]
     rows = [[cell.strip() for cell in head[i]] for i in places]
     if not rows:
-        raise ValueError("the file is empty")
+        raise NoRowsError("the file is empty")
     places.append(len(head))
     width = usual_width(rows)
     start = _find_start(rows, width)

@@ -1,0 +1,136 @@
+"""A Polars LazyFrame or a Dask DataFrame as parts.
+
+Its query runs once, as a slice of a filter or a join would run all of it again. The rows wait in
+temporary files, or on the workers if there is a Dask client.
+"""
+
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clearprop.tables.cells import Cells, ReadOptions
+from clearprop.tables.frames import frame_cells
+from clearprop.tables.parts.part import Drawn, Part, naming
+from clearprop.tables.parts.scratch import Scratch
+from clearprop.tables.parts.sizes import frame_bytes, large_bytes, part_bytes
+
+Sized = tuple[Part, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeldPart(Part):
+    """The rows themselves, of a table that proved small."""
+
+    cells: Cells
+
+    def _read(self) -> Cells:
+        return self.cells
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpilledPart(Part):
+    path: Path
+    options: ReadOptions
+    temporary: bool = True
+
+    def _read(self) -> Cells:
+        return Cells(pl.read_ipc(self.path.read_bytes()), self.options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerPart(Part):
+    """A partition that a Dask cluster holds."""
+
+    partition: Any
+    """A `Future`."""
+    day_first: bool | None
+
+    def task(self) -> Any:
+        from dask.delayed import delayed
+
+        alone = delayed(replace(self, partition=None), traverse=False)
+        return delayed(WorkerPart._cells_of)(alone, self.partition)
+
+    def draw(self, share: float, random: np.random.Generator) -> Drawn:
+        from dask.delayed import delayed
+
+        seed = int(random.integers(2**63))
+        task = delayed(_draw)(self.task(), share, seed)
+        cells, among = self.partition.client.compute(task).result()
+        return Drawn(cells, among)
+
+    def _read(self) -> Cells:
+        return frame_cells(self.partition.result(), self.day_first)
+
+    def _cells_of(self, partition: Any) -> Cells:
+        with naming(self.name):
+            return self._conformed(frame_cells(partition, self.day_first))
+
+
+def is_dask_frame(table: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(table, module.DataFrame)
+
+
+def polars_parts(table: pl.LazyFrame, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+    held: list[Cells] = []
+    parts: list[Sized] = []
+    size = 0
+    rows = max(part_bytes(width := len(table.collect_schema())) // (8 * max(width, 1)), 1)
+    for batch in table.collect_batches(chunk_size=rows):
+        held.append(frame_cells(batch, day_first))
+        size += frame_bytes(batch)
+        while held and size > large_bytes():
+            parts += _spill(held.pop(0), f"batch {len(parts) + 1:,}", scratch.folder)
+    return parts or [(HeldPart(name="the table", cells=c), frame_bytes(c.frame)) for c in held]
+
+
+def dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+    from dask.delayed import delayed
+
+    if (client := _client()) is None:
+        spill = delayed(partial(_spill_partition, day_first=day_first, folder=scratch.folder))
+        tasks = [spill(each, f"partition {at}") for at, each in enumerate(table.to_delayed())]
+        return [sized for spilled in delayed(tasks).compute() for sized in spilled]
+    parts = [
+        WorkerPart(name=f"partition {at}", partition=future, day_first=day_first)
+        for at, future in enumerate(client.compute(table.to_delayed()))
+    ]
+    sizes = client.gather(client.compute([delayed(_cells_bytes)(part.task()) for part in parts]))
+    return list(zip(parts, sizes, strict=True))
+
+
+def _client() -> Any:
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client()
+    return None
+
+
+def _draw(cells: Cells, share: float, seed: int) -> tuple[Cells, int]:
+    return HeldPart(name="", cells=cells).draw(share, np.random.default_rng(seed))
+
+
+def _cells_bytes(cells: Cells) -> int:
+    return frame_bytes(cells.frame)
+
+
+def _spill_partition(table: Any, name: str, day_first: bool | None, folder: Path) -> list[Sized]:
+    with naming(name):
+        return list(_spill(frame_cells(table, day_first), name, folder))
+
+
+def _spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
+    frame = cells.frame
+    rows = part_bytes(frame.width) * frame.height // max(frame_bytes(frame), 1)
+    pieces = max(round(frame.height / max(rows, 1)), 1)
+    for piece in frame.iter_slices(max(-(-frame.height // pieces), 1)):
+        piece.write_ipc(path := folder / uuid.uuid4().hex)
+        yield SpilledPart(name=name, path=path, options=cells.options), frame_bytes(piece)

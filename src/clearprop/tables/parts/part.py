@@ -1,0 +1,101 @@
+"""Some consecutive rows of a table, and how to get them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clearprop.core.arrays import Array
+from clearprop.tables.cells import Cells
+from clearprop.tables.formats.detect import reporting_damage
+from clearprop.tables.names import fold_name, listed
+
+
+class Drawn(NamedTuple):
+    cells: Cells
+    among: int
+    """The number of rows that they were drawn from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part(ABC):
+    """Small enough to pickle, as it holds where its rows lie, not the rows."""
+
+    name: str
+    """For errors: the file, and the place in it."""
+    keys: Mapping[str, str | None] = field(default_factory=dict)
+    """The values that its folders give every row, as `year=2024` does."""
+    columns: tuple[str, ...] = ()
+    """The table's columns. Empty until they are known."""
+    temporary: bool = False
+    """Whether it lies in a temporary file, which only this machine can read."""
+
+    def read(self) -> Cells:
+        """Its cells, perhaps of no rows. They `convert` as the `Column` given says, and no more."""
+        with naming(self.name):
+            return self._conformed(self._read())
+
+    def task(self) -> Any:
+        """`read()` as a Dask `Delayed`."""
+        from dask.delayed import delayed
+
+        return delayed(Part.read)(delayed(self, traverse=False))
+
+    def draw(self, share: float, random: np.random.Generator) -> Drawn:
+        """Each row with the chance `share`, in order."""
+        cells = self.read()
+        rows = cells.frame.height
+        return Drawn(replace(cells, frame=cells.frame[chosen(rows, share, random)]), rows)
+
+    @abstractmethod
+    def _read(self) -> Cells: ...
+
+    def _conformed(self, cells: Cells) -> Cells:
+        """The cells with the columns of the table, in its order."""
+        frame = cells.frame
+        for name, value in self.keys.items():
+            if name not in frame:
+                frame = frame.with_columns(
+                    pl.repeat(value, frame.height, dtype=pl.String, eager=True).alias(name)
+                )
+        if self.columns and not frame.height:
+            frame = pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String))
+        elif self.columns and tuple(frame.columns) != self.columns:
+            frame = _with_columns(frame, self.columns)
+        return replace(cells, frame=frame, is_part=True)
+
+
+def chosen(rows: int, share: float, random: np.random.Generator) -> Array:
+    """The numbers of the rows that are drawn, each with the chance `share`."""
+    return np.flatnonzero(random.random(rows) < share)
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say in an error which part or file is at fault."""
+    try:
+        with reporting_damage():
+            yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from error
+
+
+def _with_columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Names match whatever their case and spaces, as a later file's do."""
+    wanted = set(names)
+    spare = {fold_name(name): name for name in frame.columns if name not in wanted}
+    found = {name: name if name in frame else spare.pop(fold_name(name), None) for name in names}
+    lacking = [name for name, own in found.items() if own is None]
+    if lacking or len(names) != frame.width:
+        extra = [name for name in frame.columns if name not in found.values()]
+        faults = [
+            f"{how} {listed(which)}"
+            for how, which in (("lacks", lacking), ("adds", extra))
+            if which
+        ]
+        raise ValueError(f"its columns are not those of the first part: it {' and '.join(faults)}")
+    return pl.DataFrame([frame[str(own)].alias(name) for name, own in found.items()])
