@@ -237,10 +237,20 @@ def test_dates_do_not_depend_on_the_sessions_settings(postgres, duckdb):
         (
             plain("number"),
             ["1", " -2.5 ", "+.5", "1E-2", " ", "?", "#DIV/0!", "inf", "no"],
-            ["1:30", "(2)"],
+            ["1:30", "(2)", "1,5", "1,2345", "12,34.5", "0,125", "1 2"],
         ),
+        (plain("number", scale=1e4), ["1,234.5", "-12,345,678", "$1,200", "-$5", "7"], ["1,,234"]),
+        (plain("number", scale=1e4, unit="€"), ["€1,952.08", "-€3", "4 €"], ["$4"]),
+        (plain("number", unit="h"), ["2h", "0.5 h"], ["1h30"]),
+        (plain("number"), ["true", "FALSE"], ["1 true"]),
         (plain("number", unit="gb"), ["2GB", "1.5 gb", "1"], ["5 TB"]),
-        (plain("number", decimal=","), ["1,5", "-0,25", "2"], ["1.234"]),
+        (plain("number", decimal=","), ["1,5", "-0,25", "2"], ["1.234", "1.5", "1,234.5"]),
+        (plain("number", scale=1e4, decimal=","), ["1.234,5", "12 345,00", "1,234"], ["1,2,3"]),
+        (
+            plain("date", "day", 15, 15),
+            ["2024-02-29", "2000-02-29", "2023-12-31", "2023-04-30"],
+            ["2023-02-29", "1900-02-29", "2024-04-31", "0000-00-00", "2024-01-01 25:00"],
+        ),
         (
             plain("date", "hour", 12, 9),
             [
@@ -260,6 +270,24 @@ def test_text_in_sql_is_read_rightly_or_gives_no_prediction(
     run = partial(run_sql, connection, dialect)
     assert_agrees(run, model, pl.DataFrame({"c": read}))
     assert np.isnan(numbers_of(run(model, pl.DataFrame({"c": unread})))).all()
+
+
+def test_a_column_of_numbers_may_come_back_as_booleans(run):
+    assert_agrees(run, plain("number"), pl.DataFrame({"c": [True, False, None]}))
+
+
+def test_postgres_reads_its_money_type(postgres):
+    postgres.execute("CREATE TABLE t AS SELECT '-1234.5'::money AS c")
+    model = plain("number", scale=1e3)
+    expected = model_outputs(model, frame_cells(pl.DataFrame({"c": [-1234.5]})))
+    np.testing.assert_allclose(postgres.execute(cp.to_sql(model, "t")).fetchall(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+def test_a_network_does_not_take_text_for_zero(connection, dialect):
+    network, frame = cp.Network(1, 1, seed=0), pl.DataFrame({"x0": ["2.5", "", "n/a", "1,5"]})
+    found = run_sql(connection, dialect, network, frame)["prediction"]
+    assert found.tolist() == [pytest.approx(network([2.5])[0]), None, None, None]
 
 
 def test_a_network_gives_null_for_a_row_with_no_number(connection, dialect):

@@ -89,6 +89,30 @@ def test_names_that_differ_only_in_case_are_two_columns(connection, dialect):
     assert found == pytest.approx(network([1, -2]))
 
 
+def test_labels_too_long_or_too_alike_for_names_keep_their_own_columns(connection, dialect):
+    labels = ("长" * 30 + "a", "长" * 30 + "b", "yes", "Yes")
+    network, frame = cp.Network(2, 4, output="softmax", init="normal", seed=0), numbers(9, 2)
+    model = Model((network.parameters,), Target("classification", labels=labels))
+    found, expected = run_sql(connection, dialect, model, frame), network(frame.to_numpy())
+    np.testing.assert_allclose(numbers_of(found), expected, atol=1e-6)
+    assert found["prediction"].tolist() == [labels[at] for at in expected.argmax(axis=1)]
+
+
+def test_postgres_does_not_read_one_column_for_two_long_names(postgres):
+    network, names = cp.Network(2, 1, seed=0), ("q" * 70 + "a", "q" * 70 + "b")
+    model = Model((network.parameters,), Target("regression"), input_names=names)
+    frame = pl.DataFrame({names[0]: [1.0], "q" * 61 + "_1": [-2.0]})
+    found = run_sql(postgres, "postgres", model, frame)["prediction"]
+    assert found == pytest.approx(network([1, -2]))
+
+
+def test_weights_that_are_not_numbers_are_refused():
+    network = cp.Network(2, 1)
+    network.weights[0][0, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        cp.to_sql(network, "t")
+
+
 def test_a_view_replaces_nothing(connection, dialect):
     create_table(connection, "t", numbers(2, 1))
     with pytest.raises(Exception, match="already exists"):
@@ -123,7 +147,7 @@ def test_postgres_filters_by_index_and_does_not_compile(postgres):
     ("keywords", "message"),
     [
         ({"dialect": "oracle"}, "dialect must be one of"),
-        ({"inputs": ["a"]}, "takes 2 columns"),
+        ({"inputs": ["a"]}, "takes 2 columns.*they are 'x0', 'x1'"),
         ({"keep": ["prediction"]}, "2 columns named 'prediction'"),
         ({"view": "长" * 22}, "63 bytes"),
         ({"keep": ["a\0"]}, "NUL"),

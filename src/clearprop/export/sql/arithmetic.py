@@ -88,6 +88,13 @@ def _literals(weights: Array) -> list[list[str]]:
 class ListArithmetic(Arithmetic):
     """For DuckDB, whose own inner product is planned and run sooner than a written-out sum."""
 
+    def operate(self, name: str, *operands: Term) -> Term:
+        # Its greatest() and least() branch on every row, and a ReLU's branch is a coin toss.
+        if name in ("maximum", "minimum") and operands[1].bounds.most == 0:
+            half = sql("({0} * 0.5e0)", operands[0])
+            return sql("({0} + abs({0}))" if name == "maximum" else "({0} - abs({0}))", half)
+        return super().operate(name, *operands)
+
     def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
         x = joined("[", ", ", [sql("coalesce({0}, 0)", each) for each in inputs], "]")
         template = "(list_inner_product({0}, '[{1}]'::DOUBLE[]) + {2})"

@@ -20,6 +20,7 @@ from clearprop.export.sql.terms import Term, sql
 from clearprop.tables.columns import Column
 from clearprop.tables.words import BOOLEANS, PADDING
 
+FROM_BOOLEAN = "CASE {0} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {0} END"
 _DIGITS = "'0123456789'"
 _MOST_CASES = 100
 """Longer lookups are searched by the database, as a CASE tries its branches one by one."""
@@ -53,22 +54,31 @@ class Cells:
         return found
 
     def _number(self) -> Term:
-        dialect, column = self._dialect, self._column
+        dialect = self._dialect
         # Testing twice costs less than a column for the answer.
         is_text, again = (sql(dialect.is_text, self._cell) for _ in range(2))
         text = sql(
             "CASE WHEN {0} THEN {1} END", is_text, self._folded(sql(dialect.text, self._cell))
         )
-        plain = text
-        if column.unit:
-            plain = sql("trim({0})", self._replaced(plain, {column.unit: ""}))
-        if column.decimal == ",":  # Points would group thousands, so they must not pass as marks.
-            plain = self._replaced(plain, {".": " ", ",": "."})
-        parsed = sql(dialect.parse_number, plain)
+        parsed = sql(dialect.parse_number, self._plain(text))
         self._require_parsed(text, parsed)
-        template = "CASE WHEN {0} THEN {1} ELSE CAST({2} AS {3}) END"
-        number = sql(template, again, parsed, self._cell, dialect.double)
+        typed = sql(dialect.as_double, self._cell)
+        number = sql("CASE WHEN {0} THEN {1} ELSE {2} END", again, parsed, typed)
         return sql(f"CASE WHEN {dialect.finite('{0}')} THEN {{0}} END", number)
+
+    def _plain(self, text: Term) -> Term:
+        """A number without its unit or its groups of thousands, and with a decimal point."""
+        column = self._column
+        # A unit leaves a space behind, so that 1h30 does not become 130.
+        bare = self._replaced(text, {column.unit or "$": " ", "- ": "-"})
+        bare = sql("trim({0})", bare)
+        grouped = self._dialect.in_thousands
+        if column.decimal == ",":  # A lone 1.234 may be a database's own spelling.
+            bare = self._replaced(bare, {".": " ", ",": ".", " ": ","})
+            grouped += " AND {0} LIKE '%.%'"
+        return sql(
+            f"CASE WHEN {grouped} THEN replace({{0}}, ',', '') ELSE {FROM_BOOLEAN} END", bare
+        )
 
     def _date(self) -> Term:
         text = sql("upper({0})", self._folded(sql(self._dialect.date_text, self._cell)))

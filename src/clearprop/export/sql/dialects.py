@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
 
 from clearprop.core.checks import require_choice
 from clearprop.export.sql.bounds import LARGEST
@@ -21,9 +22,8 @@ class Dialect:
     """How deep terms may nest in one expression."""
     fence: str
     """Ends a stage, and stops the planner from pasting its columns into every place of use."""
-    double: str
     number: str
-    """A literal of type `double`, from Python's spelling."""
+    """A float64 literal, from Python's spelling."""
     greatest: str
     least: str
     text: str
@@ -32,14 +32,20 @@ class Dialect:
     """From its code point."""
     is_text: str
     """Whether a cell is of a type to be read as text, and not cast to a number."""
+    as_double: str
+    """A cell that is not `is_text` as a number. It must compile for a cell of any type."""
+    matrix_cell: str
+    """A network's input as a number. Other text is NULL or an error, and never 0."""
     has_digit: str
+    in_thousands: str
+    """Whether text is a number whose thousands are set off by commas."""
     parse_number: str
     """Lower-case text as a number, or NULL."""
     date_text: str
     """A date, a timestamp or text as text, with dates spelt as in ISO 8601."""
     parse_date: str
     """Upper-case ISO 8601 text as seconds since 1970, in UTC unless it names a zone, or NULL."""
-    name_bytes: float = math.inf
+    name_bytes: int | None = None
     """Longer names are cut off."""
 
     def constant(self, value: float) -> str:
@@ -59,13 +65,26 @@ class Dialect:
         return ".".join(_enclosed(part, '"') for part in (schema, name) if part)
 
     def new_identifier(self, name: str, schema: str | None = None) -> str:
-        if len(name.encode()) > self.name_bytes:
+        if self._cut(name) != name:
             raise ValueError(f"{self.title} cuts names off at {self.name_bytes} bytes: {name!r}.")
         return self.identifier(name, schema)
 
     def folded(self, name: str) -> str:
         """Names that fold alike are the same column. Only ASCII letters lose their case."""
-        return name if self is POSTGRES else name.encode().lower().decode()
+        return self._cut(name) if self is POSTGRES else name.encode().lower().decode()
+
+    def fitted(self, names: Iterable[str]) -> list[str]:
+        """As one table can hold them: cut to length, and with _1, _2 after any that fold alike."""
+        fitted: dict[str, str] = {}
+        for name in names:
+            tries = (self._cut(name, f"_{copy}" if copy else "") for copy in count())
+            free = next(each for each in tries if self.folded(each) not in fitted)
+            fitted[self.folded(free)] = free
+        return list(fitted.values())
+
+    def _cut(self, name: str, ending: str = "") -> str:
+        room = self.name_bytes and self.name_bytes - len(ending)
+        return name.encode()[:room].decode(errors="ignore") + ending
 
     def finite(self, number: str) -> str:
         """A condition. It fails for NaN too, which sorts last where it is not NULL."""
@@ -78,9 +97,17 @@ def _enclosed(text: str, quote: str) -> str:
     return quote + text.replace(quote, 2 * quote) + quote
 
 
-_DATE = "^[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9]"
-_TIME = "[T ][0-2][0-9]:[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
-_NAIVE, _ZONED = f"{_DATE}({_TIME})?$", f"{_DATE}{_TIME} ?(Z|UTC|[-+][01][0-9](:?[0-5][0-9])?)$"
+_FOURS = "(0[48]|[2468][048]|[13579][26])"
+# Only days that exist, as PostgreSQL makes an error of any other.
+_DATE = (
+    "^(([0-9][0-9][0-9][1-9]|[0-9][0-9][1-9]0|[0-9][1-9]00|[1-9]000)-"
+    "((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+    f"|([0-9][0-9]{_FOURS}|{_FOURS}00)-02-29)"
+)
+_TIME = "[T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_ZONE = "(Z|UTC|[-+](0[0-9]|1[0-5])(:?[0-5][0-9])?)"
+_THOUSANDS = "^[-+]?[1-9][0-9]?[0-9]?(,[0-9][0-9][0-9])+([.][0-9]*)?$"
+_NAIVE, _ZONED = f"{_DATE}({_TIME})?$", f"{_DATE}{_TIME} ?{_ZONE}$"
 
 POSTGRES = Dialect(
     name="postgres",
@@ -88,14 +115,16 @@ POSTGRES = Dialect(
     columns=1664,
     nesting=40,
     fence=" OFFSET 0",
-    double="float8",
     number="{}::float8",
     greatest="greatest",
     least="least",
     text='(CAST({0} AS text) COLLATE "C")',
     character="chr({})",
     is_text="pg_typeof({0}) <> ALL ('{float8,float4,int8,int4,int2,numeric}'::regtype[])",
+    as_double="CAST(CAST({0} AS text) AS float8)",  # Money and booleans have no direct cast.
+    matrix_cell="CAST({0} AS float8)",
     has_digit="{0} ~ '[0-9]'",
+    in_thousands=f"{{0}} ~ '{_THOUSANDS}'",
     parse_number=(
         "CASE WHEN {0} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?$' "
         "THEN CAST({0} AS float8) END"
@@ -113,14 +142,16 @@ DUCKDB = Dialect(
     columns=100_000,
     nesting=40,
     fence="",
-    double="DOUBLE",
     number="{}::DOUBLE",
     greatest="greatest",
     least="least",
     text='(CAST({0} AS VARCHAR) COLLATE "binary")',
     character="chr({})",
     is_text="typeof({0}) = 'VARCHAR'",
+    as_double="CAST({0} AS DOUBLE)",
+    matrix_cell="TRY_CAST({0} AS DOUBLE)",
     has_digit="regexp_matches({0}, '[0-9]')",
+    in_thousands=f"regexp_matches({{0}}, '{_THOUSANDS}')",
     parse_number="TRY_CAST({0} AS DOUBLE)",
     date_text="CAST({0} AS VARCHAR)",
     parse_date=(
@@ -128,26 +159,33 @@ DUCKDB = Dialect(
         f"WHEN regexp_matches({{0}}, '{_ZONED}') THEN epoch(TRY_CAST({{0}} AS TIMESTAMPTZ)) END"
     ),
 )
+# The cast never fails, but the comparison converts only text that is wholly a number.
+_WHOLLY_REAL = "CASE WHEN CAST({0} AS REAL) = {0} THEN CAST({0} AS REAL) END"
 SQLITE = Dialect(
     name="sqlite",
     title="SQLite",
     columns=2000,
     nesting=8,  # Its parser has a stack of 100 symbols.
     fence=" LIMIT -1 OFFSET 0",
-    double="REAL",
     number="{}",
     greatest="max",
     least="min",
     text="(CAST({0} AS TEXT) COLLATE BINARY)",
     character="char({})",
     is_text="typeof({0}) = 'text'",
+    as_double="CAST({0} AS REAL)",
+    matrix_cell=_WHOLLY_REAL,
     has_digit="{0} GLOB '*[0-9]*'",
-    # The cast never fails, but the comparison converts only text that is wholly a number.
-    parse_number="CASE WHEN CAST({0} AS REAL) = {0} THEN CAST({0} AS REAL) END",
+    in_thousands=(
+        "{0} || '.' LIKE printf('%,d.%%', replace({0}, ',', '')) AND {0} NOT LIKE '%.%,%'"
+    ),
+    parse_number=_WHOLLY_REAL,
     date_text="CAST({0} AS TEXT)",
-    # Its clock counts milliseconds, so the fraction of a second is read apart.
+    # It would take 30 February for a day in March. Its clock counts milliseconds, so the fraction
+    # of a second is read apart.
     parse_date=(
-        "CASE WHEN {0} LIKE '____-__-__%' THEN CASE WHEN substr({0}, 20, 1) = '.' THEN "
+        "CASE WHEN date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10) "
+        "THEN CASE WHEN substr({0}, 20, 1) = '.' THEN "
         "strftime('%s', substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789')) "
         "+ CAST(substr({0}, 20) AS REAL) ELSE strftime('%s', {0}) + 0.0 END END"
     ),

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from clearprop.core.expression import Expr
 from clearprop.export import computation
 from clearprop.export.answers import label_array, titles
@@ -17,6 +19,7 @@ from clearprop.export.sql.dialects import POSTGRES, Dialect, dialect_named
 from clearprop.export.sql.terms import Term, joined, select, sql, tree
 from clearprop.model import Model, as_model
 from clearprop.tables.columns import Column
+from clearprop.tables.names import listed
 
 
 def to_sql(
@@ -41,7 +44,7 @@ def to_sql(
         schema: That of the table and of the view.
     """
     model, chosen = as_model(model), dialect_named(dialect)
-    _require_small(model, chosen)
+    _require_printable(model, chosen)
     lateral = chosen is POSTGRES
 
     def cell(name: str) -> Term:
@@ -51,7 +54,7 @@ def to_sql(
     answers = _answers(model, computation.outputs(model, backend), backend)
     kept = [(name, cell(name)) for name in ([keep] if isinstance(keep, str) else keep)]
     _require_distinct([name for name, _ in kept + answers], chosen)
-    outputs = {chosen.new_identifier(name): term for name, term in answers}
+    outputs = {chosen.identifier(name): term for name, term in answers}
     source = f"{chosen.identifier(table, schema)} AS source"
     if lateral:
         query = _for_each_row(outputs, [str(term) for _, term in kept], source)
@@ -70,11 +73,13 @@ def _for_each_row(outputs: dict[str, Term], kept: list[str], source: str) -> str
     as much. At the true cost it would call its JIT compiler, which takes far longer than it saves.
     """
     stages = select(outputs | {"copy": Term(["generate_series(1, 1000000)"])}, None, POSTGRES)
-    listed = ", ".join([*kept, *(f"model.{name}" for name in outputs)])
-    return f"SELECT {listed}\nFROM {source}, LATERAL (\n{stages} LIMIT 1\n) AS model"
+    columns = ", ".join([*kept, *(f"model.{name}" for name in outputs)])
+    return f"SELECT {columns}\nFROM {source}, LATERAL (\n{stages} LIMIT 1\n) AS model"
 
 
-def _require_small(model: Model, dialect: Dialect) -> None:
+def _require_printable(model: Model, dialect: Dialect) -> None:
+    if not all(np.isfinite(network.buffer).all() for network in model.networks):
+        raise ValueError("The model's weights hold NaN or infinity, which SQL cannot spell.")
     count = sum(array.size for each in model.networks for array in (*each.weights, *each.biases))
     if count > (limit := SQL_WEIGHTS[dialect.name]):
         raise ValueError(
@@ -88,17 +93,15 @@ def _input_names(model: Model, given: Sequence[str] | None, dialect: Dialect) ->
     width = model.networks[0].architecture.sizes[0]
     names = [column.name for column in model.encoder.columns] if model.encoder else []
     names = names or list(model.input_names) or [f"x{at}" for at in range(width)]
-    if given is not None and len(given) != len(names):
-        raise ValueError(f"The model takes {len(names)} columns, but inputs names {len(given)}.")
-    if given is not None:
-        return given
-    # Where case is ignored, "a" beside "A" cannot be a column. DuckDB loads it as "a_1".
-    met: Counter[str] = Counter()
-    for at, name in enumerate(names):
-        if copies := met[dialect.folded(name)]:
-            names[at] += f"_{copies}"
-        met[dialect.folded(name)] += 1
-    return names
+    if given is None:
+        return dialect.fitted(names)
+    given = [given] if isinstance(given, str) else given
+    if len(given) != len(names):
+        raise ValueError(
+            f"The model takes {len(names)} columns, but inputs names {len(given)}. "
+            f"In order, they are {listed(names, most=100)}."
+        )
+    return given
 
 
 def _require_distinct(names: list[str], dialect: Dialect) -> None:
@@ -121,7 +124,8 @@ def _answers(model: Model, outputs: Terms, backend: _Backend) -> list[tuple[str,
     elif target.task == "multilabel":
         decided = [sql("CAST({0} > 0.5 AS INTEGER)", output) for output in outputs]
     predictions, probabilities = titles(target, len(outputs))
-    return [*zip(predictions, decided, strict=True), *zip(probabilities, outputs, strict=False)]
+    names = dialect.fitted(predictions + probabilities)
+    return list(zip(names, decided + outputs[: len(probabilities)], strict=True))
 
 
 class _Backend:
@@ -148,7 +152,7 @@ class _Backend:
         return results
 
     def matrix(self) -> Terms:
-        numbers = [sql("CAST({0} AS {1})", cell, self.dialect.double) for cell in self._raw]
+        numbers = [sql(self.dialect.matrix_cell, cell) for cell in self._raw]
         self.conditions += [sql(self.dialect.finite("{0}"), number) for number in numbers]
         return numbers
 
