@@ -120,6 +120,29 @@ def test_only_earlier_predictions_are_replaced_and_only_whole(clearprop, url, po
     assert len(postgres.execute("TABLE out").fetchall()) == 3
 
 
+def test_new_predictions_keep_the_views_and_indexes_on_the_old(clearprop, url, postgres):
+    cp.save(cp.Network(1, 1, seed=0), "net")
+    predict = "predict", "net", url, "--into", "out", "--replace", "--keep", "x", "--query"
+    clearprop(*predict, "SELECT 1.5 AS x")
+    postgres.execute("CREATE VIEW board AS TABLE out; CREATE INDEX by_x ON out (x)")
+    clearprop(*predict, "SELECT unnest(ARRAY[2.5, 3]) AS x")
+    assert "depend on it" in clearprop(*predict, "SELECT 4 AS x", fails=True)
+    assert postgres.execute("SELECT x::float8 FROM board").fetchall() == [(2.5,), (3,)]
+    assert postgres.execute("SELECT to_regclass('by_x') IS NOT NULL").fetchone() == (True,)
+
+
+def test_a_surveys_long_questions_and_answers(clearprop, url, postgres):
+    question, answer = (f"{start} {'very ' * 14}long?" for start in ("Was it", "It was"))
+    X = pl.DataFrame({question: np.linspace(-1, 1, 40)})
+    model = cp.TableClassifier(epochs=1).fit(X, np.where(X[question] > 0, answer, "no"))
+    cp.save(model, "model")
+    create_table(postgres, "t", X)
+    options = "--table", "t", "--into", "out", "--keep", question, "--probabilities"
+    clearprop("predict", "model", url, *options)
+    found = [row[2:] for row in postgres.execute("TABLE out ORDER BY 1")]
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)
+
+
 def test_a_lone_column_keeps_its_null_rows(clearprop, url, postgres):
     cp.save(cp.TableRegressor(epochs=1).fit(pl.DataFrame({"x": [1, 2, 3]}), [1, 2, 3]), "model")
     query = "SELECT x::float8 FROM unnest(ARRAY[NULL, '1', 'NaN', NULL]) AS x"
@@ -162,6 +185,24 @@ def test_no_error_shows_the_password(clearprop, address, form, message):
     assert message in clearprop("fit", wrong, "--table", "t", "--target", "y", fails=True)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "host={1}/absent password={0}",
+        "PostgreSQL://learner:{0}@/learner?host={1}/absent",
+        "mysql://learner:{0}@/learner?host={1}/absent",
+        "jdbc:postgresql:///learner?host={1}/absent&password={0}",
+    ],
+)
+def test_an_address_is_never_taken_for_a_files_name(clearprop, address, tmp_path, form):
+    wrong = form.format(SECRET, psycopg.conninfo.conninfo_to_dict(address)["host"])
+    cp.save(cp.Network(1, 1), "net")
+    (tmp_path / "x.csv").write_text("x\n1\n")
+    assert "--table" in clearprop("predict", "net", wrong, fails=True)
+    assert "--into" in clearprop("predict", "net", "x.csv", "-o", wrong, fails=True)
+    clearprop("predict", "net", wrong, "--table", "t", fails=True)
+
+
 def test_pg_train_and_its_script(clearprop, url, postgres, shared):
     network, frame, inputs, targets = pixel_digits(shared)
     create_table(postgres, "pixels", frame)
@@ -177,9 +218,20 @@ def test_pg_train_learns_labels(clearprop, url, postgres):
     X = np.random.default_rng(0).normal(size=(200, 2))
     frame = pl.DataFrame(X, ["a,b", "c"]).with_columns(y=np.where(X[:, 0] > X[:, 1], "no", "是"))
     create_table(postgres, "t", frame)
-    columns = "--inputs", '"a,b", c', "--target", "y", "--labels", "no,是"
-    clearprop("pg-train", url, "--table", "t", *columns, "--layers", 4, "--rate", 1, "--epochs", 20)
+    command = "pg-train", url, "--table", "t", "--inputs", '"a,b", c', "--target", "y"
+    command += "--layers", 4, "--rate", 1, "--epochs", 20
+    assert "labels, list them in --labels" in clearprop(*command, fails=True)
+    assert "not reached 0" in clearprop(*command, "--labels", "no,是", "--until", 0, "-o", "net")
     assert np.mean(load_network(postgres, "t")(X).argmax(axis=1) == X.argmax(axis=1)) > 0.95
+    assert "--existing" in clearprop(*command, "--labels", "no,是", fails=True)
+    swapped = clearprop(*command, "--labels", "是,no", "--existing", "resume", fails=True)
+    assert "labels ['no', '是']" in swapped
+
+    # The saved network finds its columns by name, and answers with its labels.
+    printed = clearprop("predict", "net", url, "--query", 'SELECT y, c, "a,b" FROM t').split()[1:]
+    assert np.mean(np.array(printed) == frame["y"].to_numpy()) > 0.95
+    query = clearprop("export", "net", "--to", "sql", "--table", "t")
+    assert [row[0] for row in postgres.execute(query)] == printed
 
 
 def test_export_writes_nothing_unasked(clearprop, tmp_path):

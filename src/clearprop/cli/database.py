@@ -11,7 +11,8 @@ import typer
 if TYPE_CHECKING:
     from clearprop.tables.cells import Cells, ReadOptions
 
-URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
+URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://|[\w+:]+://[^/]*:.*@|.*\bpassword *=", re.I)
+"""Whatever has a password counts, since a file's name is printed in errors."""
 SchemaOption = Annotated[str | None, typer.Option(help="The schema of the tables that are named.")]
 
 

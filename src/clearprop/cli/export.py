@@ -20,8 +20,9 @@ def export(
         typer.Option("--output", "-o", help="By default MODEL's stem + .onnx; SQL is printed."),
     ] = None,
     dialect: Annotated[
-        Literal["postgres", "duckdb", "sqlite"], typer.Option(help="The database.")
-    ] = "postgres",
+        Literal["postgres", "duckdb", "sqlite"] | None,
+        typer.Option(help="The database. By default postgres."),
+    ] = None,
     table: Annotated[
         str | None, typer.Option(help="The table to predict for. By default MODEL's stem.")
     ] = None,
@@ -36,8 +37,10 @@ def export(
     from clearprop.export.onnx import to_onnx
     from clearprop.export.sql.prediction import to_sql
 
-    if to == "onnx" and any([table, keep, inputs, view, schema]):
-        raise ValueError("--table, --keep, --inputs, --view and --schema are for --to sql")
+    if to == "onnx" and any([dialect, table, keep, inputs, view, schema]):
+        raise ValueError(
+            "--dialect, --table, --keep, --inputs, --view and --schema are for --to sql"
+        )
     if to == "onnx" and output is None:
         output = Path(f"{model_file.stem}.onnx")
         if output.exists():
@@ -50,7 +53,7 @@ def export(
         query = to_sql(
             model,
             table or model_file.stem,
-            dialect,
+            dialect or "postgres",
             keep=split_names(keep),
             inputs=split_names(inputs) or None,
             view=view,

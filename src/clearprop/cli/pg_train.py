@@ -9,6 +9,7 @@ from clearprop.cli.database import SchemaOption, columns_option, split_names
 from clearprop.cli.reading import layer_sizes, read_model
 from clearprop.cli.terminal import counted, printable, say, training_option
 from clearprop.cli.writing import check_outputs, write_text
+from clearprop.model import Model, Target
 from clearprop.network import Network
 from clearprop.training.state import State
 
@@ -65,7 +66,6 @@ def pg_train(
 ) -> None:
     """Train a network inside PostgreSQL, so that the rows never leave it."""
     from clearprop.postgres import train, training_script
-    from clearprop.saving import save
 
     check_outputs([output], [start] if start else [])
     inputs, targets, labels = split_names(inputs), split_names(target), split_names(labels)
@@ -101,9 +101,24 @@ def pg_train(
         return
     history = train(database, network, table, inputs, targets, report=say, **keywords)
     if output:
-        save(network, output)
+        _save(network, inputs, targets, labels, output)
     done = f"After {counted(history.epochs, 'epoch')} the loss is {history.loss[-1]:.6g}."
+    if until is not None and history.stopped != "until":
+        done += f" It has not reached {until:g}."
     print(printable(f"{done} The weights are in {keywords['name']}_weights."))
+
+
+def _save(
+    network: Network, inputs: list[str], targets: list[str], labels: list[str], path: Path
+) -> None:
+    """With its columns' names and its labels, by which the other commands use it on the table."""
+    from clearprop.storage.file import Saved, write
+
+    if labels:
+        target = Target("classification", tuple(targets), tuple(labels))
+    else:
+        target = Target("regression", tuple(targets) if len(targets) == network.sizes[-1] else ())
+    write(Saved(Model((network.parameters,), target, None, tuple(inputs)), "Network"), path)
 
 
 def _saved_network(path: Path) -> Network:

@@ -45,7 +45,7 @@ def connected(database: Database) -> Iterator[Connection]:
 def _opened(address: str) -> Connection:
     import psycopg
 
-    address = re.sub(r"^postgres\w*\+\w+:", "postgresql:", address)  # As SQLAlchemy has it.
+    address = re.sub(r"(?i)^postgres[\w+]*:", "postgresql:", address)  # SQLAlchemy adds +driver.
     try:
         psycopg.conninfo.conninfo_to_dict(address)
         malformed = bool(_SPLIT_PASSWORD.match(address))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clearprop.core.architecture import Architecture
+from clearprop.export.sql.cells import FROM_BOOLEAN
 from clearprop.export.sql.dialects import POSTGRES
-from clearprop.export.sql.terms import Term
+from clearprop.export.sql.terms import Term, sql
 from clearprop.model import Label
 from clearprop.postgres.backprop import STORED, arithmetic
 from clearprop.postgres.store import literal
@@ -14,6 +15,7 @@ COPY = "pg_temp.clearprop_training_rows"
 MOST_COLUMNS = 1000
 """A row of float8 columns must fit in an 8 kB page."""
 
+_LABELS_HINT = "; if it holds labels, list them in the option labels"
 _TARGET_RANGES = {"cross_entropy": (0, 1), "poisson": (0, STORED.high)}
 
 
@@ -50,6 +52,12 @@ class Rows:
         inputs, *_, outputs = self.architecture.sizes
         return [f"x{at}" for at in range(inputs)], [f"t{at}" for at in range(outputs)]
 
+    @property
+    def meaning(self) -> str:
+        """What each input and output stands for, which a resumed run must not change."""
+        parts = {"inputs": self.inputs, "targets": self.targets, "labels": self.labels}
+        return "; ".join(f"{key} {[*map(str, names)]}" for key, names in parts.items() if names)
+
     def copy(self) -> str:
         """Statements that set the variables `problem` and `row_count` too."""
         (xs, ts), order = self.names, f"ORDER BY {_cell(self.order_by)}" if self.order_by else ""
@@ -85,9 +93,10 @@ IF problem IS NOT NULL THEN RAISE USING MESSAGE = problem; END IF;"""
         if self._labelled:
             known = "the labels" if self.labels else f"the whole numbers from 0 to {len(ts) - 1}"
             message = f"column {self.targets[0]!r} has a NULL, or a value that is none of {known}"
-            return [(f"{' + '.join(ts)} = 1", message)]
+            return [(f"{' + '.join(ts)} = 1", message + _LABELS_HINT * (not self.labels))]
         ends = _TARGET_RANGES.get(self.architecture.loss, (STORED.low, STORED.high))
-        return [_range(t, name, *ends) for t, name in zip(ts, self.targets, strict=True)]
+        checks = [_range(t, name, *ends) for t, name in zip(ts, self.targets, strict=True)]
+        return [(test, message + _LABELS_HINT * (len(ts) == 1)) for test, message in checks]
 
 
 def _cell(name: str) -> str:
@@ -95,12 +104,14 @@ def _cell(name: str) -> str:
 
 
 def _number(name: str) -> str:
-    """By way of text, as a boolean has no cast to float8."""
-    text = f"{_cell(name)}::text"
-    number = f"(CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END)::float8"
-    return str(arithmetic.flushed(Term([number]), STORED.floor))
+    """By way of text, as a boolean has no cast to float8. Text that is no number gives NULL."""
+    cell = Term([_cell(name)])
+    text = sql(FROM_BOOLEAN, sql("lower(trim({0}::text))", cell))
+    parts = (POSTGRES.is_text, cell), (POSTGRES.parse_number, text), (POSTGRES.as_double, cell)
+    number = sql("CASE WHEN {0} THEN {1} ELSE {2} END", *(sql(*part) for part in parts))
+    return str(arithmetic.flushed(number, STORED.floor))
 
 
 def _range(copied: str, name: str, low: float, high: float) -> tuple[str, str]:
-    message = f"column {name!r} has a NULL, or a value that is not from {low:g} to {high:g}"
+    message = f"column {name!r} has a NULL, or a value that is no number from {low:g} to {high:g}"
     return f"{copied} BETWEEN {low:g} AND {high:g}", message

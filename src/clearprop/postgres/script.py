@@ -20,7 +20,7 @@ from clearprop.model import Label
 from clearprop.network import Network
 from clearprop.postgres.backprop import STORED, Pass, arithmetic, backpropagate, weight_count
 from clearprop.postgres.rows import COPY, Rows
-from clearprop.postgres.store import Store, comment, comment_on, dollar_quoted, literal
+from clearprop.postgres.store import MARK, Store, comment, comment_on, dollar_quoted, literal
 
 MOST_WEIGHTS = 10_000
 """The time to plan a step grows with the square of the number of sums."""
@@ -41,7 +41,7 @@ PERFORM set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_gen
 def training_script(
     network: Network,
     table: str,
-    inputs: Sequence[str],
+    inputs: str | Sequence[str],
     targets: str | Sequence[str],
     *,
     name: str,
@@ -86,7 +86,8 @@ def training_script(
         require_number("until", until)
     if (count := weight_count(architecture)) > MOST_WEIGHTS:
         raise ValueError(f"PostgreSQL trains {MOST_WEIGHTS:,} weights at most, not {count:,}.")
-    targets = [targets] if isinstance(targets, str) else targets
+    inputs, targets = ([each] if isinstance(each, str) else [*each] for each in (inputs, targets))
+    labels = None if labels is None else [*labels]
     rows = Rows(architecture, POSTGRES.identifier(table, schema), inputs, targets, labels, order_by)
 
     names = [f"w{at}" for at in range(1, count + 1)]
@@ -108,7 +109,7 @@ first_epoch int; epoch_loss float8; losses float8[] := '{{}}'; reached boolean :
 saved_at timestamptz := clock_timestamp();
 BEGIN{_SETTINGS}
 {rows.copy()}
-{_start(network, store, existing)}
+{_start(network, store, rows, existing)}
 {_lines(f"{each} := {value};" for each, value in zip(names, unpacked, strict=True))}
 first_epoch := (SELECT coalesce(max(epoch) + 1, 0) FROM {store.history});
 
@@ -141,7 +142,7 @@ END""")
     )
 
 
-def _start(network: Network, store: Store, existing: str) -> str:
+def _start(network: Network, store: Store, rows: Rows, existing: str) -> str:
     """Statements that leave the starting weights in `w`, and the store ready."""
     architecture = network.architecture
     if existing == "resume":
@@ -149,13 +150,18 @@ def _start(network: Network, store: Store, existing: str) -> str:
 IF {comment_on(store.weights)} IS DISTINCT FROM {literal(comment(architecture))} THEN
   RAISE USING MESSAGE = {literal(f"{store.weights} holds no network of this kind to resume")};
 END IF;
+IF {comment_on(store.history)} IS DISTINCT FROM {literal(MARK + rows.meaning)} THEN
+  RAISE 'to resume, give the same columns and labels in the same order: %',
+    substr({comment_on(store.history)}, {len(MARK) + 1});
+END IF;
 w := {store.flat_weights};"""
     pairs = zip(network.weights, network.biases, strict=True)
     flat = np.concatenate([np.column_stack(pair).ravel() for pair in pairs]).tolist()
     if not all(abs(weight) < STORED.high for weight in flat):
         raise ValueError(f"The network's weights must be finite and below {STORED.high:g}.")
     drop = store.drop() if existing == "replace" else ""
-    return f"{drop}{store.create(architecture)}\nw := '{{{', '.join(map(repr, flat))}}}';"
+    create = store.create(architecture, rows.meaning)
+    return f"{drop}{create}\nw := '{{{', '.join(map(repr, flat))}}}';"
 
 
 def _epoch(

@@ -42,8 +42,8 @@ class Store:
             "AS each (value, place) ORDER BY layer, neuron, place)"
         )
 
-    def create(self, architecture: Architecture) -> str:
-        """The tables' rows are there, and `save` fills them."""
+    def create(self, architecture: Architecture, meaning: str) -> str:
+        """The tables' rows are there, and `save` fills them. The history keeps `Rows.meaning`."""
         layers = enumerate(architecture.sizes[1:])
         return f"""
 CREATE TABLE {self.weights} (
@@ -51,7 +51,7 @@ CREATE TABLE {self.weights} (
   PRIMARY KEY (layer, neuron));
 CREATE TABLE {self.history} (epoch int PRIMARY KEY, loss float8 NOT NULL);
 COMMENT ON TABLE {self.weights} IS {literal(comment(architecture))};
-COMMENT ON TABLE {self.history} IS {literal(MARK + "the loss met during each epoch")};
+COMMENT ON TABLE {self.history} IS {literal(MARK + meaning)};
 INSERT INTO {self.weights} SELECT layer, neuron, '{{}}', 0
 FROM (VALUES {", ".join(map(str, layers))}) AS layers (layer, size),
   generate_series(0, size - 1) AS neuron;

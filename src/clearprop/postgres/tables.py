@@ -49,7 +49,9 @@ def read_query(database: Database, query: str, options: ReadOptions) -> TypedCel
         # Binary results take a protocol that admits only one statement.
         empty = execute(connection, f"SELECT * FROM (\n{query}\n) AS rows LIMIT 0", binary=True)
         columns = empty.description or []
-        names = unique_names(column.name for column in columns)
+        # The server has cut the longest of a model's names short.
+        whole = dict(zip(POSTGRES.fitted(options.expected), options.expected, strict=True))
+        names = unique_names(whole.get(column.name, column.name) for column in columns)
         found = (connection.adapters.types.get(column.type_code) for column in columns)
         types = {
             name: kind.name
@@ -87,17 +89,30 @@ class Destination:
         known = source.types if isinstance(source, TypedCells) else {}
         types = {name: _type(dtype) for name, dtype in frame.schema.items()}
         types |= {name: f'pg_catalog."{known[name]}"' for name in kept if name in known}
-        columns = ", ".join(f"{POSTGRES.new_identifier(name)} {types[name]}" for name in types)
+        columns = list(zip(POSTGRES.fitted(types), types.values(), strict=True))
         with connected(self.database) as connection, connection.transaction():
-            if self._exists(connection):
-                execute(connection, f"DROP TABLE {self.table}")
-            execute(connection, f"CREATE TABLE {self.table} ({columns})")
-            execute(connection, f"COMMENT ON TABLE {self.table} IS {literal(_PREDICTIONS)}")
+            self._empty(connection, columns)
             statement = f"COPY {self.table} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
             with connection.cursor().copy(statement) as copy:
                 for block in frame.iter_slices(_BLOCK_ROWS):
                     text = block.write_csv(include_header=False, quote_style="non_numeric")
                     copy.write(text.encode())
+
+    def _empty(self, connection: Connection, columns: list[tuple[str, str]]) -> None:
+        """Leave a table of these names and types. One that has them keeps its views and grants."""
+        if self._exists(connection):
+            wanted = ", ".join(f"({literal(n)}, {literal(t)}::regtype::oid)" for n, t in columns)
+            found = (
+                "SELECT (attname::text, atttypid) FROM pg_attribute WHERE attnum > 0 AND NOT "
+                f"attisdropped AND attrelid = to_regclass({literal(self.table)}) ORDER BY attnum"
+            )
+            ((same,),) = fetch(connection, f"SELECT ARRAY({found})::text = ARRAY[{wanted}]::text")
+            execute(connection, f"{'TRUNCATE' if same else 'DROP TABLE'} {self.table}")
+            if same:
+                return
+        declared = ", ".join(f"{POSTGRES.identifier(name)} {kind}" for name, kind in columns)
+        execute(connection, f"CREATE TABLE {self.table} ({declared})")
+        execute(connection, f"COMMENT ON TABLE {self.table} IS {literal(_PREDICTIONS)}")
 
     def _exists(self, connection: Connection) -> bool:
         query = f"SELECT to_regclass({literal(self.table)}) IS NOT NULL, {comment_on(self.table)}"

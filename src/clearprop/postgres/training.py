@@ -31,7 +31,7 @@ def train(
     database: Database,
     network: Network,
     table: str,
-    inputs: Sequence[str],
+    inputs: str | Sequence[str],
     targets: str | Sequence[str],
     *,
     name: str,
@@ -69,7 +69,8 @@ def train(
             ) from None
         if error.code in _TAKEN:
             raise ValueError(
-                f"{error}. Choose another name or, if clearprop made it, replace or resume it."
+                f"{error}. Choose another name or, if clearprop made it, set the option existing "
+                "to replace or resume."
             ) from None
         raise
     network.weights, network.biases = trained.weights, trained.biases
