@@ -1,5 +1,7 @@
 """Backpropagation as a learner writes it, with each of the usual slips."""
 
+import re
+
 import numpy as np
 import pytest
 from oracle import problem
@@ -7,15 +9,23 @@ from oracle import problem
 import clearprop as cp
 
 
-def by_hand(net, X, Y, factor=1, slope=True):
-    activations = [X.astype(float)]
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def by_hand(net, X, Y, factor=1, slip=None, early_rate=0):
+    zs, activations = [X], [X.astype(float)]
     for weights, biases in zip(net.weights, net.biases, strict=True):
-        activations.append(1 / (1 + np.exp(-activations[-1] @ weights.T - biases)))
+        zs.append(activations[-1] @ weights.T + biases)
+        activations.append(sigmoid(zs[-1]))
     a = activations.pop()
     delta, dw, db = factor * (a - Y) * a * (1 - a) / len(X), [], []
-    for weights, a in zip(net.weights[::-1], activations[::-1], strict=True):
-        dw, db = [delta.T @ a, *dw], [delta.sum(axis=0), *db]
-        delta = delta @ weights * (a * (1 - a) if slope else 1)
+    for weights, z, a in zip(net.weights[::-1], zs[-2::-1], activations[::-1], strict=True):
+        dw, db = [delta.T @ (z if slip == "z as input" else a), *dw], [delta.sum(axis=0), *db]
+        if slip == "transposed_weights" and len(weights) == len(weights.T):
+            weights = weights.T
+        a = {"a_for_z": sigmoid(a), "z_for_a": z}.get(slip, a)
+        delta = delta @ (weights - early_rate * dw[0]) * (1 if slip == "no_slope" else a * (1 - a))
     return dw, db
 
 
@@ -60,10 +70,44 @@ def test_a_transposed_matrix_is_named(case, layer):
     assert (found.layer, found.slips) == (layer, ("transposed",))
 
 
-def test_a_forgotten_slope_is_found_in_the_layer_where_it_starts(case):
+@pytest.mark.parametrize(
+    ("slip", "layer"), [("no_slope", 1), ("a_for_z", 1), ("z_for_a", 1), ("transposed_weights", 0)]
+)
+def test_a_slip_on_the_way_back_is_found_in_the_layer_where_it_starts(case, slip, layer):
     trace, gradients = case
-    found = trace.check(*gradients(slope=False))
-    assert (found.layer, found.slips) == (1, ("no_slope",))
+    found = trace.check(*gradients(slip=slip))
+    assert (found.layer, found.slips) == (layer, (slip,))
+
+
+def test_z_as_a_layers_input_is_named(case):
+    trace, gradients = case
+    found = trace.check(*gradients(slip="z as input"))
+    assert (found.layer, found.slips) == (2, ("z_for_a",))
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.3, 10])
+def test_weights_that_were_updated_too_early_are_named(case, rate):
+    trace, gradients = case
+    found = trace.check(*gradients(early_rate=rate))
+    assert (found.layer, found.slips) == (1, ("updated_weights",))
+    yours, right = re.search(r"you have (\S+), and it is (\S+)\. ", str(found)).groups()
+    assert yours != right
+
+
+def test_an_unusual_slip_in_a_hidden_layer_gets_no_usual_name(case):
+    trace, gradients = case
+    dw, _ = gradients()
+    assert trace.check([dw[0], 0.9 * dw[1], dw[2]]).slips == ()
+
+
+def test_matrices_by_input_and_neuron_hide_no_slip(case):
+    trace, gradients = case
+    right, wrong = ([each.T for each in gradients(slip=slip)[0]] for slip in (None, "no_slope"))
+    assert trace.check(right).slips == ("transposed",)
+    assert "otherwise the gradients agree" in str(trace.check(right))
+    assert (trace.check(wrong).layer, trace.check(wrong).slips) == (1, ("no_slope",))
+    with pytest.raises(ValueError, match="Reverse it"):
+        trace.check(gradients()[0][::-1])
 
 
 def test_one_wrong_number_is_located(case):

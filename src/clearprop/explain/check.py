@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,24 +12,13 @@ from numpy.typing import ArrayLike
 from clearprop.core.arrays import Array, as_numbers
 from clearprop.core.backprop import Pass, backpropagate
 from clearprop.core.parameters import Parameters
-from clearprop.explain.text import number
+from clearprop.explain.slips import ADVICE, Slips, mistakes
 
 if TYPE_CHECKING:
     from clearprop.explain.trace import Trace
 
-Slip = Literal["sign", "transposed", "factor_of_2", "sum_for_mean", "mean_for_sum", "no_slope"]
-
 _TOLERANCE = 1e-5
 """As a share of the size of the terms that a layer's gradients are summed from."""
-
-_ADVICE: dict[Slip, str] = {
-    "sign": "The sign is flipped. The error is a − t, and it is the update that subtracts.",
-    "transposed": "The matrix is transposed. It should be indexed [neuron, input].",
-    "factor_of_2": "It is off by a factor of 2. Mind that squared error here is ½ (a − t)².",
-    "sum_for_mean": "It is a sum over the rows, where the trace takes the mean.",
-    "mean_for_sum": "It is a mean over the rows, where the trace takes the sum.",
-    "no_slope": "The deltas were not multiplied by the activation's slope.",
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +28,7 @@ class GradientCheck:
     message: str
     layer: int | None = None
     neuron: int | None = None
-    slips: tuple[Slip, ...] = ()
+    slips: Slips = ()
     """What would explain the difference, if anything usual does."""
 
     def __bool__(self) -> bool:
@@ -49,21 +38,43 @@ class GradientCheck:
         return self.message
 
 
+@np.errstate(all="ignore")
 def check_gradients(
     trace: Trace, dw: Sequence[ArrayLike], db: Sequence[ArrayLike] | None
 ) -> GradientCheck:
     """Layers are compared from the last to the first, the order in which a slip spreads."""
-    given = {"dw": dw} if db is None else {"dw": dw, "db": db}
-    for name, arrays in given.items():
-        if len(arrays) != len(trace.layers):
+    depth, given = len(trace.layers), {}
+    for name, arrays in ({"dw": dw} if db is None else {"dw": dw, "db": db}).items():
+        if len(arrays) != depth:
             raise ValueError(
-                f"{name} needs an array for each of {len(trace.layers)} layers, not {len(arrays)}."
+                f"{name} needs an array for each of {depth} layers, not {len(arrays)}."
             )
+        given[name] = [as_numbers(arrays[at], f"{name}[{at}]", float) for at in range(depth)]
+    shapes, wanted = [each.shape for each in given["dw"]], [each.dw.shape for each in trace.layers]
+    if shapes != wanted and shapes == [shape[::-1] for shape in wanted]:
+        return _with_all_transposed(trace, given)
+    if shapes != wanted and shapes == wanted[::-1]:
+        raise ValueError("dw runs from the last layer to the first. Reverse it.")
+    return _first_difference(trace, given)
+
+
+def _with_all_transposed(trace: Trace, given: dict[str, list[Array]]) -> GradientCheck:
+    """Code that computes x @ W has them so by design, which must not hide its real slips."""
+    found = _first_difference(trace, given | {"dw": [each.T for each in given["dw"]]})
+    if not found:
+        return replace(found, message=f"Your matrices were read as [input, neuron]. {found}")
+    message = (
+        "Every matrix is transposed, and otherwise the gradients agree. If your weights are "
+        "indexed [input, neuron] too, they are right: pass each one's .T."
+    )
+    return GradientCheck(message, len(trace.layers) - 1, slips=("transposed",))
+
+
+def _first_difference(trace: Trace, given: dict[str, list[Array]]) -> GradientCheck:
     precise = _in_float64(trace)
     for layer in reversed(range(len(trace.layers))):
         for name, arrays in given.items():
-            yours = as_numbers(arrays[layer], f"{name}[{layer}]", float)
-            if (found := _compare(trace, precise, layer, name, yours)) is not None:
+            if (found := _compare(trace, precise, layer, name, arrays[layer])) is not None:
                 return found
     return GradientCheck("The gradients agree in every layer.")
 
@@ -97,49 +108,26 @@ def _compare(
         return None
     explanations = (
         slips
-        for slips, mistaken in _mistakes(trace, layer, right, inputs)
+        for slips, mistaken in mistakes(trace, layer, yours, name == "db")
         if mistaken.shape == yours.shape and not differs(yours, mistaken).any()
     )
     slips = next(explanations, () if yours.shape == right.shape else ("transposed",))
-    advice = [_ADVICE[slip] for slip in slips]
+    advice = [ADVICE[slip] for slip in slips]
     if yours.shape != right.shape:
         first = f"{name}[{layer}] has shape {yours.shape}, not {shape}."
         return GradientCheck(" ".join([first, *advice]), layer, slips=slips)
     neuron, source = map(int, np.argwhere(differs(yours, right))[0])
     what = f"the weight from {trace.names(layer - 1)[source]}" if name == "dw" else "the bias"
+    given, wanted = _told_apart(yours[neuron, source], right[neuron, source])
     first = (
         f"Going backward, the first difference is in {trace.title(layer, neuron)}: for {what} "
-        f"you have {number(yours[neuron, source])}, and it is {number(right[neuron, source])}."
+        f"you have {given}, and it is {wanted}."
     )
     advice = advice or [f"trace.arithmetic({layer}, {neuron}) writes out that neuron's sums."]
     return GradientCheck(" ".join([first, *advice]), layer, neuron, slips)
 
 
-def _mistakes(
-    trace: Trace, layer: int, right: Array, inputs: Array
-) -> Iterator[tuple[tuple[Slip, ...], Array]]:
-    """What the usual slips would give, alone and together, the simplest first."""
-    scalings: list[tuple[tuple[Slip, ...], float]] = [((), 1)]
-    if trace.rows > 1:
-        mean = trace.reduction == "mean"
-        scalings.append(
-            (("sum_for_mean",), trace.rows) if mean else (("mean_for_sum",), 1 / trace.rows)
-        )
-    scalings += [((*s, "factor_of_2"), f * two) for s, f in scalings for two in (2, 0.5)]
-    scalings += [((*slips, "sign"), -factor) for slips, factor in scalings]
-    for slips, factor in sorted(scalings, key=lambda each: len(each[0])):
-        yield slips, factor * right
-        yield (*slips, "transposed"), factor * right.T
-    if (unsloped := _without_slope(trace, layer)) is not None:
-        yield ("no_slope",), unsloped.T @ inputs
-
-
-def _without_slope(trace: Trace, layer: int) -> Array | None:
-    """(rows, neurons): ∂loss/∂a, where it might be mistaken for the delta."""
-    if layer < len(trace.layers) - 1:
-        return np.asarray(
-            np.atleast_2d(trace.layers[layer + 1].delta) @ trace.network.weights[layer + 1]
-        )
-    if trace.network.architecture.loss == "squared_error":
-        return np.array((trace.layers[layer].a - trace.target) / trace.divisor, ndmin=2)
-    return None
+def _told_apart(*values: float) -> list[str]:
+    """With as many digits as it takes."""
+    spellings = ([f"{value + 0.0:.{digits}g}" for value in values] for digits in range(4, 18))
+    return next((each for each in spellings if len(set(each)) > 1), [*map(str, values)])
