@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
 from clearprop.core.losses import loss_formulas
 from clearprop.explain.curve import Curve
+from clearprop.explain.flatness import flat_range, slopes, steepest
 from clearprop.explain.subject import Subject
 from clearprop.explain.text import listed, number
 from clearprop.explain.trace import Trace
@@ -30,8 +30,6 @@ Kind = Literal[
 ]
 
 _ROWS, _FEWEST_EPOCHS = 2000, 8
-_RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, np.inf)}
-"""The activations that go flat at the ends of a range."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +103,11 @@ def _unscaled_inputs(trace: Trace) -> Iterator[Finding]:
 
 def _unscaled_targets(trace: Trace, unlearnt: float) -> Iterator[Finding]:
     output = trace.network.architecture.output
-    low, high = _RANGES.get(output, (-np.inf, np.inf))
+    low, high = flat_range(output)
     least, most = trace.target.min(), trace.target.max()
     if least < low - 0.1 or most > high + 0.1:
-        fault = f"a {output} output stays between {low:g} and {high:g}. Use output='identity', or"
+        stays = f"above {low:.3g}" if high == np.inf else f"between {low:.3g} and {high:.3g}"
+        fault = f"a {output} output stays {stays}. Use output='identity', or"
     elif max(-least, most) > 100 and unlearnt > 0.5 and output != "exp":
         fault = "a network starts with outputs of about 1, and has not got there. You can"
     else:
@@ -120,12 +119,12 @@ def _unscaled_targets(trace: Trace, unlearnt: float) -> Iterator[Finding]:
 def _stalled(trace: Trace) -> Iterator[Finding]:
     """Outputs that are far off, on many rows, where their slope has all but gone.
 
-    Cross-entropy's delta has no slope in it, so it cannot stall.
+    The delta of a likelihood, such as cross-entropy, has no slope in it, so it cannot stall.
     """
     architecture, last = trace.network.architecture, len(trace.layers) - 1
-    if architecture.loss == "cross_entropy" or architecture.output not in _RANGES:
+    if architecture.loss in ("cross_entropy", "poisson"):
         return
-    low, high = _RANGES[architecture.output]
+    low, high = flat_range(architecture.output)
     a, target = trace.layers[last].a, trace.target.clip(low, high)
     at_low, at_high = a < low + 0.04, a > high - 0.04
     wants_high, wants_low = target > low + 0.5, target < high - 0.5
@@ -137,10 +136,8 @@ def _stalled(trace: Trace) -> Iterator[Finding]:
     neurons = np.flatnonzero(widely).tolist()
     if neurons:
         first, row = neurons[0], stuck[:, neurons[0]].argmax()
-        others = f" So {'has neuron' if len(neurons) == 2 else 'have neurons'} " * (
-            len(neurons) > 1
-        )
-        others += f"{listed(neurons[1:])}." if others else ""
+        verb = "has neuron" if len(neurons) == 2 else "have neurons"
+        others = f" So {verb} {listed(neurons[1:])}." if len(neurons) > 1 else ""
         yield Finding(
             "stalled",
             f"The output at {trace.title(last, first)} has stalled on {stuck[:, first].sum():,} "
@@ -158,10 +155,8 @@ def _idle(trace: Trace) -> Iterator[Finding]:
     """Hidden layers in which most neurons are flat on nearly every row."""
     activations = trace.network.architecture.activations
     for at, (layer, name) in enumerate(zip(trace.layers[:-1], activations, strict=False)):
-        slope = ACTIVATIONS[name].slope
-        slopes = np.broadcast_to(abs(slope(z=layer.z, a=layer.a)), layer.z.shape)
-        bounded = name in ("sigmoid", "tanh")
-        flat = slopes <= (0.04 * slope(a=ACTIVATIONS[name].value(z=0.0)) if bounded else 1e-6)
+        bounded = np.isfinite(flat_range(name)).all()
+        flat = slopes(name, layer.z) <= (0.04 * steepest(name) if bounded else 1e-6)
         neurons = np.flatnonzero(flat.mean(axis=0) >= (0.9 if bounded else 1)).tolist()
         width, working = len(layer.db), len(layer.db) - len(neurons)
         # A wide ReLU layer does well on a few dozen neurons, and weight decay retires the rest.
@@ -177,8 +172,8 @@ def _idle(trace: Trace) -> Iterator[Finding]:
             )
         else:
             message = (
-                f"{count} dead ({listed(neurons)}): they give 0 on all {trace.rows:,} rows, so no "
-                "gradient reaches their weights. Lower the rate, or use 'leaky_relu'."
+                f"{count} dead ({listed(neurons)}): they are flat on all {trace.rows:,} rows, so "
+                "no gradient reaches their weights. Lower the rate, or use 'leaky_relu'."
             )
         yield Finding("saturated" if bounded else "dead", message, at, tuple(neurons))
 
