@@ -21,6 +21,7 @@ bench: .venv/has-bench
 	$(BENCH) benchmarks.process
 	$(BENCH) benchmarks.explain
 	$(BENCH) benchmarks.mlp $(SHARED)
+	$(BENCH) benchmarks.search $(SHARED)
 	$(BENCH) benchmarks.scaling $(SHARED)
 
 # These start their own PostgreSQL server, with the helpers in tests/.

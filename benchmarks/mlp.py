@@ -68,19 +68,25 @@ def shape_of(workload: Workload) -> dict[str, object]:
     return {"hidden_layer_sizes": workload.sizes[1:-1], **(online if workload.online else {})}
 
 
+def encoded(folder: Path, table: dict, dtype: str) -> tuple[str, np.ndarray, np.ndarray]:
+    """The estimator's name, and the table's training rows as X and y."""
+    frame = pd.read_csv(folder / table["file"])
+    frame = frame.iloc[np.random.RandomState(0).permutation(len(frame))[: len(frame) * 3 // 4]]
+    y, numbers = frame.pop(table["target"]).to_numpy(), frame.select_dtypes("number")
+    frame[numbers.columns] = scale(numbers.fillna(numbers.median()))
+    X = np.ascontiguousarray(pd.get_dummies(frame), dtype)
+    kind = "MLPClassifier" if table["task"] == "classification" else "MLPRegressor"
+    y = y if kind == "MLPClassifier" else scale(y).astype(dtype)
+    return kind, X, y
+
+
 def tables(options: argparse.Namespace, dtype: str) -> Cases:
     """`fit` with default settings on each table's training rows, scaled and one-hot encoded."""
     folder = options.shared / "tables"
     for table in json.loads((folder / "index.json").read_text()):
         if options.only and table["name"] not in options.only:
             continue
-        frame = pd.read_csv(folder / table["file"])
-        frame = frame.iloc[np.random.RandomState(0).permutation(len(frame))[: len(frame) * 3 // 4]]
-        y, numbers = frame.pop(table["target"]).to_numpy(), frame.select_dtypes("number")
-        frame[numbers.columns] = scale(numbers.fillna(numbers.median()))
-        X = np.ascontiguousarray(pd.get_dummies(frame), dtype)
-        kind = "MLPClassifier" if table["task"] == "classification" else "MLPRegressor"
-        y = y if kind == "MLPClassifier" else scale(y).astype(dtype)
+        kind, X, y = encoded(folder, table, dtype)
         yield table["name"], fitting(kind, X, y), fitting(kind, X[:2000], y[:2000], max_iter=8)
 
 

@@ -10,6 +10,7 @@ from clearprop.training.history import DivergenceError, History
 if TYPE_CHECKING:
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
+    from clearprop.estimators.search.cv import SearchCV
     from clearprop.estimators.table.classifier import TableClassifier
     from clearprop.estimators.table.regressor import TableRegressor
     from clearprop.export.onnx import to_onnx
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "MLPClassifier": "clearprop.estimators.mlp.classifier",
     "MLPRegressor": "clearprop.estimators.mlp.regressor",
+    "SearchCV": "clearprop.estimators.search.cv",
     "TableClassifier": "clearprop.estimators.table.classifier",
     "TableRegressor": "clearprop.estimators.table.regressor",
     "load": "clearprop.saving",
@@ -41,6 +43,7 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Network",
+    "SearchCV",
     "TableClassifier",
     "TableRegressor",
     "load",

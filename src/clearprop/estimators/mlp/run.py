@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 
 _LEAST_RATE = 1e-6
 """The adaptive schedule gives up at this rate."""
+
+REPORT: ContextVar[loop.Report | None] = ContextVar("report", default=None)
+"""A search follows and cancels its fits through this, whatever estimators are wrapped around."""
 
 
 @dataclass
@@ -75,10 +80,9 @@ class Run:
     def train(self, settings: Settings, incremental: bool) -> None:
         model, weights = self._model, self._weights
         self._begin(incremental)
+        train = partial(loop.train, weights.parameters, weights.state, self._data, settings)
         try:
-            history = loop.train(
-                weights.parameters, weights.state, self._data, settings, self._validation, self
-            )
+            history = train(self._validation, pilot=self, report=REPORT.get())
         except DivergenceError as error:
             raise DivergenceError(
                 "Solver produced non-finite parameter weights. The input data may contain large "

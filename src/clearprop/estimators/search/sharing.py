@@ -1,0 +1,62 @@
+"""What the candidates on one fold have in common, made once: its rows, and its preprocessing."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from typing import Any, Self
+
+from sklearn.utils import _safe_indexing
+
+
+class Shared:
+    """Values that the first of several runs makes, and that are dropped after the last."""
+
+    def __init__(self) -> None:
+        self._runs = 0
+        self._values: dict[object, Any] = {}
+        self._lock = threading.RLock()
+
+    def once(self, key: object, make: Callable[[], Any]) -> Any:
+        with self._lock:
+            if key not in self._values:
+                self._values[key] = make()
+            return self._values[key]
+
+    def join(self) -> Self:
+        self._runs += 1
+        return self
+
+    def leave(self) -> None:
+        with self._lock:
+            self._runs -= 1
+            if self._runs <= 0:
+                self._values.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A run in another process has nobody to share with."""
+        return Shared, ()
+
+
+class SharedRows:
+    """Stands in for X, and gives each run the same copy of a fold. Nobody may write to it."""
+
+    def __init__(self, X: Any, shared: Shared) -> None:
+        self._X, self._shared, self.shape = X, shared, X.shape
+
+    def __getitem__(self, key: tuple[Any, Any]) -> Any:
+        rows, _ = key
+        return self._shared.once(id(rows), partial(_safe_indexing, self._X, rows))
+
+
+class SharedSteps:
+    """A `memory` for one fit of a Pipeline, which gets the transformers that another one fitted."""
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+
+    def cache(self, fit_step: Callable[..., Any], **_: Any) -> Callable[..., Any]:
+        steps = count()
+        return lambda *args, **keywords: self._shared.once(
+            next(steps), partial(fit_step, *args, **keywords)
+        )
