@@ -58,15 +58,15 @@ class Model:
     about: dict[str, Any] = field(default_factory=dict)
     """JSON-able facts about the training. Predictions never depend on them."""
 
-    def outputs(self, inputs: Any) -> Array:
+    def outputs(self, inputs: Any, threads: int | None = None) -> Array:
         """(rows, outputs) for encoded (rows, inputs): probabilities, or predictions.
 
         A classification has a column for each label.
         """
         first, *others = zip(self.shares, self._predictors, strict=True)
-        mean: Array = first[0] * first[1](inputs).astype(float)
+        mean: Array = first[0] * first[1](inputs, threads).astype(float)
         for share, predict in others:
-            mean += share * predict(inputs).astype(float)
+            mean += share * predict(inputs, threads).astype(float)
         target = self.target
         if target.task == "classification" and mean.shape[1] < len(target.labels):
             return np.hstack([1 - mean, mean])
@@ -74,7 +74,7 @@ class Model:
             mean /= mean.sum(axis=1, keepdims=True)  # To float64's precision, not float32's.
         return mean * np.array(target.scales) + np.array(target.centres) if target.scales else mean
 
-    def table_outputs(self, columns: Sequence[pl.Series]) -> Array:
+    def table_outputs(self, columns: Sequence[pl.Series], threads: int | None = None) -> Array:
         """`outputs` for each of the encoder's columns, as `convert_column` gives it."""
         assert self.encoder is not None
         step = max(_CHUNK_CELLS // self.encoder.width, 1)
@@ -82,7 +82,7 @@ class Model:
             self.encoder.encode([column.slice(first, step) for column in columns])
             for first in range(0, len(columns[0]), step)
         )
-        return np.concatenate([self.outputs(chunk) for chunk in chunks])
+        return np.concatenate([self.outputs(chunk, threads) for chunk in chunks])
 
     def decide(self, outputs: Array) -> Array:
         """From `outputs`: (rows,) indices of labels, (rows, outputs) yeses, or the predictions."""

@@ -6,11 +6,13 @@ import typer
 
 from clearprop.cli.reading import (
     ModelFile,
+    Pass,
     Reading,
     TableFile,
-    describe_input,
+    ThreadsOption,
     find_columns,
-    read_input,
+    limit_threads,
+    open_input,
     read_model,
     with_reading,
 )
@@ -26,19 +28,22 @@ def evaluate(
         list[str] | None,
         typer.Option("--target", "-t", metavar="COLUMN", help="If it is not as in training."),
     ] = None,
+    threads: ThreadsOption = None,
     as_json: JsonFlag = False,
     reading: Reading,
 ) -> None:
     """Score a model on a table that has the answers, beside a trivial baseline."""
+    limit_threads(threads)
+
     from clearprop.problem.evaluation import evaluation
 
     model = read_model(model_file)
-    cells = read_input(file, reading, model)
-    found = evaluation(model, cells, find_columns(cells, target or ()))
+    table = Pass(open_input(file, reading, model))
+    found = evaluation(model, table, find_columns(table.first, target or ()), threads)
     if as_json:
-        unanswered = cells.frame.height - found.rows
+        unanswered = table.rows - found.rows
         print_json(found._asdict() | {"rows_without_target": unanswered})
     else:
-        print(printable(describe_input(cells)))
+        print(printable(table.describe()))
         print(f"\nScore on {counted(found.rows, 'row')}:")
         print_scores(found.scores, found.baseline, found.task)

@@ -9,11 +9,13 @@ import typer
 from clearprop.cli.database import URL, is_database
 from clearprop.cli.reading import (
     ModelFile,
+    Pass,
     Reading,
     TableFile,
-    describe_input,
+    ThreadsOption,
     find_columns,
-    read_input,
+    limit_threads,
+    open_input,
     read_model,
     with_reading,
 )
@@ -52,14 +54,19 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy a column, such as an id.")
     ] = None,
+    threads: ThreadsOption = None,
     as_json: JsonFlag = False,
     reading: Reading,
 ) -> None:
     """Predict every row of a table, in order. By default, as CSV on standard output."""
+    limit_threads(threads)
+
     import polars as pl
 
     from clearprop.problem.inputs import model_outputs
+    from clearprop.problem.tally import tallying
     from clearprop.tables.names import unique_names
+    from clearprop.tables.parts.spool import FrameSpool
 
     output = None if output == "-" else output
     if destination := _destination(file, output, into, replace, reading):
@@ -70,18 +77,21 @@ def predict(
     model = read_model(model_file)
     if probabilities and model.target.task == "regression":
         raise ValueError("this model predicts numbers, so it has no probabilities")
-    cells = read_input(file, reading, model)
-    kept = find_columns(cells, keep or ())
-    columns = [cells.series(name) for name in kept]
-    columns += _predictions(model, model_outputs(model, cells), probabilities)
-    names = unique_names(column.name for column in columns)
-    say(describe_input(cells))
-    table = pl.DataFrame(dict(zip(names, columns, strict=True)))
-    if destination:
-        destination.write(table, cells, kept)
-        say(f"Wrote {counted(table.height, 'row')} to {destination.table}.")
-    else:
-        write_table(table, output, format)
+    table = Pass(open_input(file, reading, model))
+    kept = find_columns(table.first, keep or ())
+    with FrameSpool() as results:
+        with tallying() as tally:
+            for cells in table:
+                outputs = model_outputs(model, cells, threads, tally)
+                columns = [*map(cells.series, kept), *_predictions(model, outputs, probabilities)]
+                names = unique_names(column.name for column in columns)
+                results.append(pl.DataFrame(dict(zip(names, columns, strict=True))))
+        say(table.describe())
+        if destination:
+            destination.write(pl.concat(results), table.first, kept)
+            say(f"Wrote {counted(table.rows, 'row')} to {destination.table}.")
+        else:
+            write_table(results, output, format)
 
 
 def _predictions(model: Model, outputs: Array, probabilities: bool) -> list[pl.Series]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -17,12 +19,19 @@ from clearprop.cli.terminal import counted
 
 if TYPE_CHECKING:
     from clearprop.model import Model
-    from clearprop.tables.cells import Cells
+    from clearprop.tables.cells import Cells, ReadOptions
+    from clearprop.tables.parts import Parts
+    from clearprop.tables.source import Source
 
+Opened = TypeVar("Opened")
 TableFile = Annotated[
-    str, typer.Argument(metavar="FILE", help="A table, - for standard input, or a PostgreSQL URL.")
+    str,
+    typer.Argument(
+        metavar="FILE", help="A table, a folder of them, - for standard input, or a PostgreSQL URL."
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+ThreadsOption = Annotated[int | None, typer.Option(min=1, help="The most threads to use.")]
 Reading = dict[str, Any]
 """The fields of `ReadOptions`, and what to read from a database."""
 
@@ -75,9 +84,51 @@ def layer_sizes(typed: str) -> tuple[int, ...]:
 
 
 def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
-    """The cells of a file, to fit to or for `model`. What was skipped is told in notes."""
-    from clearprop.tables.cells import ReadOptions
+    """All the cells of a file, to fit to or for `model`. What was skipped is told in notes."""
     from clearprop.tables.read import read_cells
+
+    return _opened(read_cells, file, reading, model)
+
+
+def open_input(file: str, reading: Reading, model: Model | None = None) -> Cells | Parts:
+    """As `read_input`, but a large table stays where it is, as parts."""
+    from clearprop.tables.parts import open_table
+
+    return _opened(open_table, file, reading, model)
+
+
+class Pass:
+    """One pass over a table's cells, in parts if it is large. It tells what was skipped once."""
+
+    def __init__(self, table: Cells | Parts) -> None:
+        from clearprop.tables.parts import Parts
+
+        self._parts = table if isinstance(table, Parts) else None
+        self._rest = table.cells() if isinstance(table, Parts) else iter([table])
+        self.first, self.rows = next(self._rest), 0
+
+    def __iter__(self) -> Iterator[Cells]:
+        from clearprop.tables.cells import Events, added_events, event_notes
+
+        events: Events = {}
+        for cells in chain([self.first], self._rest):
+            self.rows += cells.frame.height
+            events = added_events(events, cells.events)
+            yield cells
+        if self._parts:
+            _tell(event_notes(events))
+
+    def describe(self) -> str:
+        return describe_input(self.first, self.rows, len(self._parts or ()))
+
+
+def _opened(
+    reader: Callable[[Source, ReadOptions], Opened],
+    file: str,
+    reading: Reading,
+    model: Model | None,
+) -> Opened | Cells:
+    from clearprop.tables.cells import Cells, ReadOptions
 
     if reading["separator"] in ("tab", "\\t"):
         reading = reading | {"separator": "\t"}
@@ -86,20 +137,33 @@ def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells
     options = ReadOptions(**fields, expected=model.input_names if model else ())
     if is_database(file, reading):
         return read_database(file, options, *source)
-    cells = read_cells(sys.stdin.buffer if file == "-" else file, options)
-    for note in cells.notes:
+    table = reader(sys.stdin.buffer if file == "-" else file, options)
+    if isinstance(table, Cells):
+        _tell(table.notes)
+    return table
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
         warnings.warn(note, stacklevel=1)
-    return cells
 
 
-def describe_input(cells: Cells) -> str:
-    found, (rows, columns) = cells.options, cells.frame.shape
+def limit_threads(threads: int | None) -> None:
+    """Polars reads its limit once, when it is imported."""
+    if threads:
+        os.environ["POLARS_MAX_THREADS"] = str(threads)
+
+
+def describe_input(cells: Cells, rows: int | None = None, parts: int = 0) -> str:
+    """If `cells` are only some of the table, `rows` and `parts` count all of it."""
+    found, rows, columns = cells.options, rows or cells.frame.height, cells.frame.width
     facts = [
         found.format or "PostgreSQL",
         found.encoding and f"encoding {found.encoding}",
         found.separator and f"separator {found.separator!r}",
         found.sheet and f"sheet {found.sheet!r}",
         "no header, so columns go by position" if found.header is False else None,
+        f"streamed in {counted(parts, 'part')}" if parts else None,
     ]
     how = ", ".join(filter(None, facts))
     return f"Read {counted(rows, 'row')} of {counted(columns, 'column')} ({how})."

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from clearprop.cli.terminal import printable
@@ -29,6 +31,8 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath]
         twins = [o for o in taken if os.path.isfile(o) and os.path.isfile(real)]
         if real in taken or any(os.path.samefile(real, other) for other in twins):
             raise ValueError(f"{path} is also read or written by this command; choose another name")
+        if any(os.path.isdir(o) and Path(real).is_relative_to(o) for o in taken):
+            raise ValueError(f"{path} would be read as part of its folder; write it elsewhere")
         require_writable(path)
         taken.append(real)
 
@@ -43,17 +47,26 @@ def table_format(output: str | None, as_json: bool) -> str:
     return "json" if as_json else "csv"
 
 
-def write_table(table: pl.DataFrame, output: str | None, format: str) -> None:
+def write_table(parts: Iterable[pl.DataFrame], output: str | None, format: str) -> None:
+    """Write a table from its parts, which all have the same types."""
+    blocks = (
+        block for part in parts for block in part.iter_slices(max(_BLOCK_CELLS // part.width, 1))
+    )
     with _opened(output) as file:
         if format == "parquet":
-            table.write_parquet(file)
-        elif format in ("json", "jsonl"):
-            text = table.write_json() + "\n" if format == "json" else table.write_ndjson()
+            _write_parquet(blocks, file)
+            return
+        separator = "\t" if format == "tsv" else ","
+        for at, block in enumerate(blocks):
+            if format == "json":
+                text = ("," if at else "[") + block.write_json()[1:-1]
+            elif format == "jsonl":
+                text = block.write_ndjson()
+            else:
+                text = _inert(block).write_csv(separator=separator, include_header=at == 0)
             _write_text(file, text)
-        else:
-            table, separator = _inert(table), "\t" if format == "tsv" else ","
-            for at, block in enumerate(table.iter_slices(max(_BLOCK_CELLS // table.width, 1))):
-                _write_text(file, block.write_csv(separator=separator, include_header=at == 0))
+        if format == "json":
+            _write_text(file, "]\n")
 
 
 def write_text(text: str, output: FilePath | None) -> None:
@@ -64,6 +77,13 @@ def write_text(text: str, output: FilePath | None) -> None:
 def _opened(output: FilePath | None) -> AbstractContextManager[BinaryIO]:
     """A file that is written whole or not at all, or else standard output."""
     return replacing(output) if output else nullcontext(sys.stdout.buffer)
+
+
+def _write_parquet(blocks: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    from polars.io.plugins import register_io_source
+
+    first = next(blocks)
+    register_io_source(lambda *_: chain([first], blocks), schema=first.schema).sink_parquet(file)
 
 
 def _write_text(file: BinaryIO, text: str) -> None:

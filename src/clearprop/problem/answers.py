@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from clearprop.core.arrays import Array
 from clearprop.model import Label, Target, Task
 from clearprop.problem.inputs import values_of
 from clearprop.problem.table import check_classes, check_targets, warn_unanswered
+from clearprop.problem.tally import Tally
 from clearprop.tables import words
 from clearprop.tables.cells import Cells
 from clearprop.tables.columns import Column, convert_column, infer_column, spellings
@@ -56,17 +58,17 @@ def choose_target(cells: Cells, names: Sequence[str], task: Task | None) -> tupl
     return Target(found, tuple(names), labels), reason
 
 
-def read_answers(cells: Cells, target: Target) -> Answers:
+def read_answers(cells: Cells, target: Target, tally: Tally | None = None) -> Answers:
     """The answers in the target's columns. Rows without one are counted in a warning."""
     if target.task == "classification" and len(target.names) == 1:
         numbers = _label_numbers(cells.series(target.names[0]), target.labels)
         known = numbers.is_not_null().to_numpy()
-        warn_unanswered(known)
+        warn_unanswered(known, tally)
         return Answers(known, numbers.drop_nulls().to_numpy())
-    read = _amounts if target.task == "regression" else _yeses
+    read = partial(_amounts, tally=tally) if target.task == "regression" else _yeses
     table = np.column_stack([read(cells, name).cast(pl.Float64) for name in target.names])
     known = np.asarray(~np.isnan(table).any(axis=1))
-    warn_unanswered(known)
+    warn_unanswered(known, tally)
     if target.task != "classification":
         return Answers(known, table[known])
     if (table[known].sum(axis=1) != 1).any():
@@ -101,10 +103,10 @@ def _joint_task(cells: Cells, names: Sequence[str]) -> tuple[Task, str]:
     return "multilabel", "as they hold yeses and noes"
 
 
-def _amounts(cells: Cells, name: str) -> pl.Series:
+def _amounts(cells: Cells, name: str, tally: Tally | None) -> pl.Series:
     if cells.infer(name).kind == "date":
         raise ValueError(f"the target {name!r} holds dates; give a number, such as of days")
-    return values_of(cells, cells.infer(name, "number"))
+    return values_of(cells, cells.infer(name, "number"), tally)
 
 
 def _yeses(cells: Cells, name: str) -> pl.Series:

@@ -1,18 +1,21 @@
 """Scores any model on a table that holds both its inputs and the answers."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from clearprop.core.arrays import Array
 from clearprop.model import Model, Target, Task
-from clearprop.problem.answers import UNKNOWN, read_answers
+from clearprop.problem.answers import read_answers
 from clearprop.problem.inputs import model_outputs, named_for
-from clearprop.problem.scores import Scores, baseline_scores, scores
+from clearprop.problem.scores import Scoreboard, Scores, answer_sums, constant_scores
+from clearprop.problem.tally import Tally, tallying
 from clearprop.tables.cells import Cells
 from clearprop.tables.names import fold_name
+from clearprop.tables.parts.spool import Spool
 
 
 class Evaluation(NamedTuple):
@@ -23,25 +26,45 @@ class Evaluation(NamedTuple):
     """Of the best constant answer for these very rows."""
 
 
-def evaluation(model: Model, cells: Cells, targets: Sequence[str] = ()) -> Evaluation:
+def evaluation(
+    model: Model, parts: Iterable[Cells], targets: Sequence[str] = (), threads: int | None = None
+) -> Evaluation:
     """The answers are in `targets`, or the model's target columns, or those it has no use for."""
+    board = None
+    with Spool[Array]() as every_answer:
+        with tallying() as tally:
+            for cells in parts:
+                target, outputs, answers = _answered(model, cells, targets, threads, tally)
+                board = board or Scoreboard(target)
+                if len(answers):
+                    board.add(outputs, answers)
+                    every_answer.append(answers)
+        assert board
+        sums = sum(answer_sums(target, answers) for answers in every_answer)
+        if target.labels and (unknown := board.rows - int(np.sum(sums))):
+            if unknown == board.rows:
+                raise ValueError(f"column {target.names[0]!r} holds none of the model's labels")
+            message = f"rows with a label that the model never met, counted as wrong: {unknown:,}"
+            warnings.warn(message, stacklevel=2)
+        baseline = constant_scores(target, np.asarray(sums) / board.rows, every_answer)
+    return Evaluation(target.task, board.rows, board.scores(), baseline)
+
+
+def _answered(
+    model: Model, cells: Cells, targets: Sequence[str], threads: int | None, tally: Tally
+) -> tuple[Target, Array, Array]:
+    """The target, and the outputs and answers of the rows that have one."""
     if not targets:
         cells = named_for(model, cells)
         targets = model.target.names or cells.targets or spare_columns(model, cells)
     targets = [cells.series(name).name for name in targets]
     inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
-    outputs = model_outputs(model, inputs)
+    outputs = model_outputs(model, inputs, threads, tally)
     target = scored_target(model, tuple(targets), outputs.shape[1])
     if outputs.shape[1] < len(target.labels):
         outputs = np.hstack([1 - outputs, outputs])
-    known, answers = read_answers(cells, target)
-    if target.labels and (unknown := int((answers == UNKNOWN).sum())):
-        if unknown == len(answers):
-            raise ValueError(f"column {targets[0]!r} holds none of the model's labels")
-        message = f"rows with a label that the model never met, counted as wrong: {unknown:,}"
-        warnings.warn(message, stacklevel=2)
-    found = scores(target, outputs[known], answers)
-    return Evaluation(target.task, len(answers), found, baseline_scores(target, answers, answers))
+    known, answers = read_answers(cells, target, tally)
+    return target, outputs[known], answers
 
 
 def spare_columns(model: Model, cells: Cells) -> list[str]:

@@ -1,7 +1,7 @@
 """From a table's cells to the columns that a model learns from, or needs."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,10 @@ import polars as pl
 
 from clearprop.core.arrays import Array
 from clearprop.model import Model
+from clearprop.problem.tally import Tally, tallying
 from clearprop.tables.cells import Cells
 from clearprop.tables.columns import Column, Kind
 from clearprop.tables.names import is_unnamed, listed
-
-_MANY_STRAYS = 10
 
 
 def training_columns(
@@ -26,32 +25,46 @@ def training_columns(
     return columns, [values_of(cells, column) for column in columns]
 
 
-def model_columns(model: Model, cells: Cells) -> list[pl.Series]:
+def model_columns(model: Model, cells: Cells, tally: Tally | None = None) -> list[pl.Series]:
     """The columns that `model` takes, in its order, each read as it was in training.
 
     They are found by name, or by position where the table or the model has no names. Cells that
     cannot be read count as missing, with a warning.
     """
     cells = named_for(model, cells)
-    if model.encoder:
-        return [values_of(cells, column) for column in model.encoder.columns]
-    names = model.input_names or cells.frame.columns[: _width(model)]
-    columns = [values_of(cells, cells.infer(name, "number")) for name in names]
+    with tallying(tally) as tally:
+        if encoder := model.encoder:
+            columns = [tally.values(cells, column) for column in encoder.columns]
+            known = {signal.column: signal.keys for signal in encoder.signals if signal.keys}
+            for at, column in enumerate(encoder.columns):
+                tally.note_input(column, columns[at], known.get(at, ()))
+            return columns
+        names = model.input_names or cells.frame.columns[: _width(model)]
+        columns = [tally.values(cells, cells.infer(name, "number")) for name in names]
     for values in columns:
         if values.has_nulls():
+            row = cells.first_row + values.is_null().arg_true()[0] + 1
             raise ValueError(
-                f"column {values.name!r} has no number in row {values.is_null().arg_true()[0] + 1}"
+                f"column {values.name!r} has no number in row {row}"
                 ", and only a table model takes missing values"
             )
     return columns
 
 
-def model_outputs(model: Model, cells: Cells) -> Array:
-    """`Model.outputs` for every row of the table."""
-    columns = model_columns(model, cells)
+def model_outputs(
+    model: Model, cells: Cells, threads: int | None = None, tally: Tally | None = None
+) -> Array:
+    """`Model.outputs` for every row of the cells."""
+    columns = model_columns(model, cells, tally)
     if model.encoder:
-        return model.table_outputs(columns)
-    return model.outputs(np.column_stack([values.to_numpy() for values in columns]))
+        return model.table_outputs(columns, threads)
+    return model.outputs(np.column_stack([values.to_numpy() for values in columns]), threads)
+
+
+def streamed_outputs(model: Model, parts: Iterable[Cells], threads: int | None = None) -> Array:
+    """`Model.outputs` for every row of a table that comes in parts."""
+    with tallying() as tally:
+        return np.concatenate([model_outputs(model, cells, threads, tally) for cells in parts])
 
 
 def named_for(model: Model, cells: Cells) -> Cells:
@@ -79,16 +92,12 @@ def named_for(model: Model, cells: Cells) -> Cells:
         )
     if not targets:
         _report_spare(cells, found[len(inputs) :])
-    return _renamed(cells, layouts[len(found)])
+    return cells.renamed(layouts[len(found)])
 
 
-def values_of(cells: Cells, column: Column) -> pl.Series:
-    values, unread, example = cells.convert(column)
-    if unread >= _MANY_STRAYS and not values.count():
-        raise ValueError(f"column {column.name!r} should hold {column.kind}s, not {example!r}")
-    if unread:
-        warnings.warn(column.unread_note(unread, example), stacklevel=2)
-    return values
+def values_of(cells: Cells, column: Column, tally: Tally | None = None) -> pl.Series:
+    with tallying(tally) as tally:
+        return tally.values(cells, column)
 
 
 def _width(model: Model) -> int:
@@ -113,7 +122,7 @@ def _with_width(model: Model, cells: Cells) -> Cells:
 
 def _report_spare(cells: Cells, spare: Sequence[str]) -> None:
     """Columns beyond the inputs are the targets, unless row numbers have pushed them there."""
-    if not spare:
+    if not spare or cells.first_row:
         return
     first = cells.frame.to_series()
     counting = first.dtype.is_integer() and len(first) > 2 and (first.diff() == 1).all()
@@ -123,13 +132,3 @@ def _report_spare(cells: Cells, spare: Sequence[str]) -> None:
             "may be row numbers; give the inputs alone"
         )
     warnings.warn(f"columns go by position, so not an input: {listed(spare)}", stacklevel=2)
-
-
-def _renamed(cells: Cells, names: Sequence[str]) -> Cells:
-    renames = dict(zip(cells.frame.columns, names, strict=True))
-    return replace(
-        cells,
-        frame=cells.frame.rename(renames),
-        options=replace(cells.options, header=True),
-        targets=tuple(renames[name] for name in cells.targets),
-    )

@@ -1,6 +1,5 @@
 """The rows to learn from, and the call of the recipe on them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,6 +9,7 @@ import polars as pl
 
 from clearprop.core.arrays import Array
 from clearprop.model import Model, Target
+from clearprop.problem.tally import Tally, tallying
 from clearprop.recipe.fit import fit_model
 from clearprop.recipe.options import MAX_CLASSES, MAX_TARGETS, MAX_WEIGHTS, FitOptions
 from clearprop.tables.cells import Cells
@@ -76,12 +76,10 @@ def check_targets(count: int) -> None:
         raise ValueError(f"there are {count:,} targets; the limit is {MAX_TARGETS:,}")
 
 
-def warn_unanswered(known: Array) -> None:
+def warn_unanswered(known: Array, tally: Tally | None = None) -> None:
     """Report the rows that are left out for want of a target, from the mask of the others."""
-    if not known.any():
-        raise ValueError("no row has a target: all are missing or NaN")
-    if missing := len(known) - int(known.sum()):
-        warnings.warn(f"rows without a target, left out: {missing:,}", stacklevel=2)
+    with tallying(tally) as tally:
+        tally.note_answers(known)
 
 
 def group_numbers(cells: Cells, name: str | int) -> Array:

@@ -69,6 +69,21 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class _Inference:
+    """As a question for a `Survey`, it is answered by the first part that has any values."""
+
+    kind: Kind | None
+    decimal: Mark | None
+    day_first: bool | None
+
+    def of(self, series: pl.Series) -> Column:
+        return infer_column(series, self.kind, decimal=self.decimal, day_first=self.day_first)
+
+    def __call__(self, series: pl.Series) -> Column | None:
+        return self.of(series) if series.count() else None
+
+
+@dataclass(frozen=True)
 class Cells:
     """A table as its file has it.
 
@@ -124,7 +139,9 @@ class Cells:
     def infer(self, name: str | int, kind: Kind | None = None) -> Column:
         series = self.series(name)
         kind = kind or self.kinds.get(series.name)
-        column = infer_column(series, kind, decimal=self.decimal, day_first=self.options.day_first)
+        inference = _Inference(kind, self.decimal, self.options.day_first)
+        column = (self.survey and self.survey.first(series.name, inference)) or inference.of(series)
+        column = replace(column, name=series.name)
         self._require_decimal(series, column)
         return column
 

@@ -44,10 +44,11 @@ def stack(blocks: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """The blocks as one frame. A column that is text in any block is text in all."""
     if not blocks:
         return pl.DataFrame()
-    # A block in which a column is empty has no say in that column's type.
+    # A block in which a column is empty has no say in that column's type, unless all are so.
+    filled = [{series.name for series in block if series.count()} for block in blocks]
+    ever_filled = set().union(*filled)
     typed = [
-        block.cast({series.name: pl.Null for series in block if not series.count()})
-        for block in blocks
+        block.with_columns(pl.lit(None).alias(name) for name in block.columns if name in empty)
+        for block, empty in zip(blocks, (ever_filled - own for own in filled), strict=True)
     ]
-    frame = pl.concat(typed, how="diagonal_relaxed", rechunk=False)
-    return frame.cast({pl.Null: pl.String})
+    return pl.concat(typed, how="diagonal_relaxed", rechunk=False).cast({pl.Null: pl.String})
