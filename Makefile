@@ -2,7 +2,10 @@ PYTHON ?= python3
 SHARED ?= ../shared
 BIN := .venv/bin
 # These variables pin OpenBLAS to older kernels, which would handicap the peers.
-BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+UNPINNED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+BENCH := $(UNPINNED) $(BIN)/python -m
+# orbital pins an old onnx, so it gets an environment of its own.
+ORBITAL := .venv/orbital
 
 .PHONY: demo test bench bench-tables bench-sql
 
@@ -25,8 +28,8 @@ bench: .venv/has-bench
 	$(BENCH) benchmarks.scaling $(SHARED)
 
 # These start their own PostgreSQL server, with the helpers in tests/.
-bench-sql: .venv/has-bench-sql
-	PYTHONPATH=tests $(BENCH) benchmarks.sql $(SHARED)
+bench-sql: .venv/has-dev $(ORBITAL)/installed
+	PYTHONPATH=tests $(UNPINNED) $(ORBITAL)/bin/python -m benchmarks.sql $(SHARED)
 	PYTHONPATH=tests $(BENCH) benchmarks.exports $(SHARED)
 
 bench-tables: .venv/has-bench
@@ -34,6 +37,11 @@ bench-tables: .venv/has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(ORBITAL)/installed: pyproject.toml
+	$(PYTHON) -m venv $(ORBITAL)
+	$(ORBITAL)/bin/python -m pip install --quiet --editable ".[bench-sql]"
+	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(filter-out [base],[$*])"
