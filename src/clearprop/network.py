@@ -184,7 +184,7 @@ class Network(Explainable):
             progress: Show a bar. By default only on long runs at a terminal.
             threads: The most threads to use. The result does not depend on it.
             device: "cpu", or "cuda" or "cuda:1" for an NVIDIA GPU.
-            precision: Of float32 products on a GPU. "tf32" rounds their factors to 10 bits.
+            precision: Of float32 products on a GPU. "tf32" keeps 10 bits of their factors.
 
         Raises:
             DivergenceError: If training blows up. The network keeps earlier, finite weights.
@@ -284,7 +284,8 @@ def train_many(
 
     `keywords` are `Network.train`'s, for all. `each[i]` holds those for `networks[i]` alone, such
     as its `rows`, `validation` or `optimizer`. On the CPU, callbacks run on worker threads.
-    On a GPU, networks of one architecture and batch size share their launches.
+    On a GPU, networks of one architecture and batch size share their launches. With a Dask client
+    they train on its workers, unless one has a callback, whose effects would stay there.
     """
     from clearprop.training.many import side_by_side
 
@@ -298,4 +299,20 @@ def train_many(
         network._prepare(X, Y, checked, **{"threads": threads, "device": device, **keywords, **own})
         for network, own in zip(networks, each, strict=True)
     ]
-    return side_by_side(runs, threads, progress, device)
+    here = any({**keywords, **own}.get("callback") for own in each)
+
+    def take_over(index: int, trained: tuple[History, Network]) -> None:
+        own, copy = networks[index], trained[1]
+        if copy is not own:
+            own.parameters.buffer[:] = copy.parameters.buffer
+            own.state.epochs, own.state.memory = copy.state.epochs, copy.state.memory
+
+    calls = [partial(_with_network, *pair) for pair in zip(runs, networks, strict=True)]
+    trained = side_by_side(calls, threads, progress, device, take_over, here)
+    return [history for history, _ in trained]
+
+
+def _with_network(
+    run: Callable[[loop.Report], History], network: Network, report: loop.Report
+) -> tuple[History, Network]:
+    return run(report), network

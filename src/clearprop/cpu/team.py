@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,19 @@ from clearprop.core.arrays import aligned_zeros
 from clearprop.cpu import native
 from clearprop.cpu.records import CLOSED, Mailbox
 from clearprop.cpu.target import Target
+
+_CONFINED = ContextVar("confined", default=False)
+is_confined = _CONFINED.get
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Confine the caller to its own thread, whatever number of threads it asks for."""
+    token = _CONFINED.set(True)
+    try:
+        yield
+    finally:
+        _CONFINED.reset(token)
 
 
 @cache
@@ -27,7 +41,7 @@ def _granted_cores() -> int:
 
 def allowed_cores() -> int:
     """The cores that this process should use. joblib's workers get OMP_NUM_THREADS from it."""
-    cores = _granted_cores()
+    cores = 1 if is_confined() else _granted_cores()
     if hasattr(os, "sched_getaffinity"):
         cores = min(cores, len(os.sched_getaffinity(0)))
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
@@ -95,7 +109,7 @@ class Team:
 
     def lease(self, threads: int, target: Target) -> list[Helper]:
         """Helpers for a caller that may use `threads` threads, its own included."""
-        count = threads // max(len(self._trainings), 1) - 1
+        count = 0 if is_confined() else threads // max(len(self._trainings), 1) - 1
         with self._lock:
             helpers = [self._idle.pop() if self._idle else Helper(target) for _ in range(count)]
         for helper in helpers:

@@ -7,7 +7,8 @@ from functools import partial
 from typing import TypeVar
 
 from clearprop import gpu
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.team import allowed_cores, is_confined
+from clearprop.training.cluster import current_client, spread
 from clearprop.training.loop import Report
 from clearprop.training.progress import ProgressBar
 
@@ -19,13 +20,19 @@ def side_by_side(
     threads: int | None,
     progress: bool | None,
     device: str = "cpu",
+    finished: Callable[[int, Result], None] | None = None,
+    here: bool = False,
 ) -> list[Result]:
     """Call the runs, which train on `device`. An error or Ctrl-C stops them all.
 
     On the CPU each run gets a core, and when fewer are left than cores they take up the free ones.
-    On a GPU they advance in step, and share their launches.
+    On a GPU they advance in step, and share their launches. With a Dask client they are pickled
+    and go to its workers, unless they must stay `here`, so only what they return comes back.
+
+    `finished` is told each run's number and result as it ends, on the caller's thread.
     """
     shares, cancelled, bar = [0.0] * len(runs), threading.Event(), ProgressBar(progress)
+    results: dict[int, Result] = {}
 
     def report(index: int, share: float, loss: float | None = None) -> None:
         if cancelled.is_set():
@@ -41,30 +48,42 @@ def side_by_side(
     def show() -> None:
         bar.update(sum(shares) / len(runs))
 
+    def keep(index: int, result: Result) -> None:
+        results[index], shares[index] = result, 1.0
+        if finished:
+            finished(index, result)
+        show()
+
     calls = [partial(run, index) for index in range(len(runs))]
     try:
         if device != "cpu":
-            return gpu.in_lockstep(calls, show)
-        return _on_threads(calls, threads or allowed_cores(), show, cancelled)
+            for index, result in enumerate(gpu.in_lockstep(calls, show)):
+                keep(index, result)
+        elif is_confined():
+            for index, call in enumerate(calls):
+                keep(index, call())
+        elif not here and (client := current_client()):
+            spread(client, runs, keep)
+        else:
+            _on_threads(calls, threads or allowed_cores(), show, keep, cancelled)
     finally:
         bar.close()
+    return [results[index] for index in range(len(runs))]
 
 
 def _on_threads(
     calls: Sequence[Callable[[], Result]],
     threads: int,
     show: Callable[[], None],
+    keep: Callable[[int, Result], None],
     cancelled: threading.Event,
-) -> list[Result]:
+) -> None:
     with ThreadPoolExecutor(threads, "clearprop") as pool:
         try:
-            futures = [pool.submit(call) for call in calls]
-            waiting = set(futures)
+            waiting = {pool.submit(call): index for index, call in enumerate(calls)}
             while waiting:
-                finished, waiting = wait(waiting, 0.1, FIRST_EXCEPTION)
-                for future in finished:
-                    future.result()
+                for future in wait(waiting, 0.1, FIRST_EXCEPTION).done:
+                    keep(waiting.pop(future), future.result())
                 show()
         finally:
             cancelled.set()
-    return [future.result() for future in futures]
