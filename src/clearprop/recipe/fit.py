@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,29 @@ from clearprop.model import Model, Target
 from clearprop.recipe import compact
 from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.options import FitOptions
-from clearprop.recipe.problem import Problem, deal
+from clearprop.recipe.problem import Extent, Problem, deal
 from clearprop.recipe.styles import FIRST_ROUND, SCREENED, THOROUGH, Style
 from clearprop.recipe.tuning import tune
 from clearprop.tables.columns import Column
 from clearprop.tables.repeats import copied_rows
-from clearprop.tables.signals import Detail, Lesson, fit_encoder
+from clearprop.tables.signals import Detail, Encoded, Lesson, fit_encoder
 
 _LEAST_SHARE = 0.04
 """A style with less say than this is not worth its size."""
+
+
+class Stream(Protocol):
+    """A table that is too large to hold, of which the recipe is given a sample."""
+
+    @property
+    def extent(self) -> Extent: ...
+
+    def thinned(self, detail: Detail) -> Detail: ...
+
+    def ensemble(
+        self, encoded: Encoded, problem: Problem, folds: Array, members: int, options: FitOptions
+    ) -> Ensemble:
+        """One that is judged on the sample, but learns from every row."""
 
 
 def fit_model(
@@ -31,6 +46,7 @@ def fit_model(
     options: FitOptions,
     weights: Array | None = None,
     groups: Array | None = None,
+    stream: Stream | None = None,
 ) -> Model:
     """Learn `answers` from `columns`, whose `values` are as `convert_column` gives them.
 
@@ -39,6 +55,7 @@ def fit_model(
         answers: (rows,) indices of labels, or (rows, targets) numbers or yeses. None is missing.
         weights: (rows,) factors on each row's loss.
         groups: (rows,) integers. Rows that share one are held out together in validation.
+        stream: The whole table, if these rows are a sample of it. None of them has weight 0.
 
     The model's `about` has "rows"; "left_out", the unused columns with reasons; and "histories",
     each network's "loss" and "validation_loss" by epoch, and its "best_epoch". A tuned
@@ -58,7 +75,8 @@ def fit_model(
         # A few repeats are part of the data, and new rows will have them too.
         groups = copies if len(np.unique(copies)) < 0.75 * rows else None
 
-    problem = Problem.of(target, answers, weights)
+    problem = Problem.of(target, answers, weights, stream.extent if stream else None)
+    rows = problem.rows
     dealt = deal(problem.answers, groups, np.random.default_rng(options.seed))
     detail = Detail.for_table(columns, values, ramps=240 if options.effort == "low" else 480)
     styles = list(FIRST_ROUND[options.effort])
@@ -67,6 +85,7 @@ def fit_model(
     if options.max_weights:
         detail = replace(detail, inputs=compact.most_inputs(options.max_weights))
         folds, members = max(folds, 8), 1
+    detail = stream.thinned(detail) if stream else detail
     encoded = fit_encoder(columns, values, Lesson(problem.answers, weights, dealt), detail)
     if (width := len(encoded.encoder.columns)) >= 40 and rows < 20 * width:
         styles.append(SCREENED)
@@ -77,7 +96,8 @@ def fit_model(
         styles = compact.styles(styles, ends, options.max_weights, options.layers)
 
     folds = min(folds, int(dealt.max()) + 1)
-    ensemble = Ensemble(encoded, problem, dealt % folds, min(members, folds), options)
+    gather = stream.ensemble if stream else Ensemble
+    ensemble = gather(encoded, problem, dealt % folds, min(members, folds), options)
     _add_in_time(ensemble, styles, deadline, least=0)
     if options.layers is None and not (options.epochs or options.max_weights):
         _add_in_time(ensemble, _second_round(ensemble, options.effort, rows), deadline, least=0.5)

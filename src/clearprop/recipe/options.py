@@ -1,7 +1,10 @@
 """What a user may choose about fitting a table, and the limits on a table's size."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
+from clearprop.core.arrays import Array
 from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.device import require_device
 
@@ -10,6 +13,14 @@ MAX_CLASSES = 10_000
 MAX_TARGETS = 10_000
 MAX_WEIGHTS = 500_000_000
 """In all of a model's networks together."""
+
+
+class Journal(Protocol):
+    """Where a fit notes the work that it has done, and finds that of an interrupted one."""
+
+    def get(self, name: str) -> dict[str, Array] | None: ...
+
+    def put(self, name: str, arrays: Mapping[str, Array]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class FitOptions:
     """Show a bar. By default only on long runs at a terminal."""
     device: str = "cpu"
     precision: str = "tf32"
+    journal: Journal | None = None
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, EFFORTS)
@@ -45,3 +57,9 @@ class FitOptions:
                 require_count(name, getattr(self, name))
         for size in self.layers or ():
             require_count("A layer's size", size)
+
+    @property
+    def decisive(self) -> dict[str, object]:
+        """The options on which the model depends."""
+        names = "effort", "time_limit", "layers", "epochs", "tune", "seed", "device", "precision"
+        return {name: getattr(self, name) for name in names} | {"compact": bool(self.max_weights)}

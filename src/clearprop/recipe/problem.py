@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ _HEADROOM = 1.5
 """A skewed target is predicted up to this many times its largest value."""
 
 
+class Extent(NamedTuple):
+    """What a sample does not show of its table."""
+
+    rows: int
+    extremes: Array
+    """(some rows, targets), among which are each numeric target's least and greatest values."""
+
+
 @dataclass(frozen=True)
 class Problem:
     target: Target
@@ -25,10 +34,15 @@ class Problem:
     loss: str
     mean_z: Array
     """(outputs,): the z that predicts the targets' mean."""
+    rows: int
+    """To learn from: more than the `answers`, if those are a sample."""
     smoothing: float = 0.0
 
     @classmethod
-    def of(cls, target: Target, answers: Array, weights: Array | None) -> Problem:
+    def of(
+        cls, target: Target, answers: Array, weights: Array | None, extent: Extent | None = None
+    ) -> Problem:
+        rows, extremes = extent or (len(answers), answers)
         if target.task == "classification":
             shares = np.bincount(answers, weights, len(target.labels))
             shares = shares / shares.sum()
@@ -36,27 +50,22 @@ class Problem:
             smoothing = min(0.04, (1 - shares.max()) / 2)
             z = np.log(shares + _TINY)
             labels = np.ascontiguousarray(answers, np.int64)
-            return cls(target, labels, weights, "softmax", "cross_entropy", z, smoothing)
+            return cls(target, labels, weights, "softmax", "cross_entropy", z, rows, smoothing)
         if target.task == "multilabel":
             shares = np.average(answers, axis=0, weights=weights).clip(_TINY, 1 - _TINY)
             z = np.log(shares / (1 - shares))
-            return cls(
-                target,
-                np.ascontiguousarray(answers, np.float32),
-                weights,
-                "sigmoid",
-                "cross_entropy",
-                z,
-            )
+            yeses = np.ascontiguousarray(answers, np.float32)
+            return cls(target, yeses, weights, "sigmoid", "cross_entropy", z, rows)
 
-        largest = np.abs(answers).max(axis=0).astype(float) + np.finfo(float).tiny
+        largest = np.abs(extremes).max(axis=0).astype(float) + np.finfo(float).tiny
         unit = answers / largest  # So that squares cannot overflow.
         centres = np.average(unit, axis=0, weights=weights)
         scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights))
         scales[scales == 0] = np.finfo(float).eps
         skews = np.average(((unit - centres) / scales) ** 3, axis=0, weights=weights)
         output, loss, z = "identity", "squared_error", 0 * centres
-        floors = unit.min(axis=0).clip(max=0)  # A rare refund leaves prices as skewed as ever.
+        # A rare refund leaves prices as skewed as ever.
+        floors = (extremes.min(axis=0) / largest).clip(max=0)
         if (floors > -centres / 20).all() and skews.min() > 1 and (scales > 0.4 * centres).all():
             # Prices and counts multiply. A sigmoid is exponential at its low end and never goes
             # below zero, yet cannot run away. Unlike a logarithm of the target, it predicts means.
@@ -72,7 +81,7 @@ class Problem:
             scales=tuple((scales * largest).tolist()),
         )
         scaled = np.ascontiguousarray((unit - centres) / scales, np.float32)
-        return cls(target, scaled, weights, output, loss, z)
+        return cls(target, scaled, weights, output, loss, z, rows)
 
     @property
     def is_regression(self) -> bool:

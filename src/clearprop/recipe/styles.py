@@ -56,7 +56,7 @@ class Style:
         # Dividing each layer's rate by √inputs makes one rate suit every width.
         rates = {f"weights[{at}]": size**-0.5 for at, size in enumerate(architecture.sizes[:-1])}
         rates["weights[0]"] *= self.first_rate
-        rows, rate = len(problem.answers), self.rate * (1.6 if problem.is_regression else 1)
+        rows, rate = problem.rows, self.rate * (1.6 if problem.is_regression else 1)
         return Settings(
             optimizer=AdamW(rate, beta2=0.95, decay=self.decay),
             epochs=self.epochs_on(rows),

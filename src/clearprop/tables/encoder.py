@@ -94,16 +94,19 @@ class Signal:
         """Fill `out`, (rows, width), from the signal's `numbers`."""
         step = max(_CHUNK_CELLS // self.width, 1)
         for first in range(0, len(numbers), step):
-            centred = self.centred(numbers[first : first + step])
-            absent, at = np.isnan(centred), 0
-            centred = np.where(absent, 0, centred)
-            for group in self.features:  # Features by rows, so that NumPy's loops are long.
-                starts, slopes = (np.array(each)[:, None] for each in (group.starts, group.slopes))
-                values = FORMULAS[group.formula](
-                    x=centred, missing=absent, start=starts, slope=slopes
-                )
-                out[first : first + step, at : at + len(starts)] = np.atleast_2d(values).T
-                at += len(starts)
+            self.expand(self.centred(numbers[first : first + step]), out[first : first + step])
+
+    def expand(self, centred: Array, out: Array) -> None:
+        """Fill `out`, (rows, width), from the `centred` signal and in its precision."""
+        absent, at = np.isnan(centred), 0
+        centred = np.where(absent, 0, centred)
+        for group in self.features:  # Features by rows, so that NumPy's loops are long.
+            starts, slopes = (
+                np.array(each, centred.dtype)[:, None] for each in (group.starts, group.slopes)
+            )
+            values = FORMULAS[group.formula](x=centred, missing=absent, start=starts, slope=slopes)
+            out[:, at : at + len(starts)] = np.atleast_2d(values).T
+            at += len(starts)
 
 
 @dataclass(frozen=True)

@@ -54,14 +54,26 @@ def copied_rows(values: Sequence[pl.Series]) -> Array | None:
     """
     if not values:
         return None
+    hashes = row_hashes(values)
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(first) == len(hashes) or agree_by_chance(values, len(hashes)):
+        return None
+    return first[inverse]
+
+
+def row_hashes(values: Sequence[pl.Series]) -> Array:
+    """(rows,) uint64, the same for rows that are alike."""
     hashes = np.zeros(len(values[0]), np.uint64)
     for cells in values:
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + cells.hash().to_numpy()
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(first) == len(hashes):
-        return None
-    by_chance = float(len(hashes))  # A row's expected matches, were the columns independent.
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes += cells.hash().to_numpy()
+    return hashes
+
+
+def agree_by_chance(values: Sequence[pl.Series], rows: int) -> bool:
+    """Whether some of so many rows like these would be alike, were the columns independent."""
+    matches = float(rows)
     for cells in values:
         sample = cells.sample(_SAMPLE, seed=0) if len(cells) > _SAMPLE else cells
-        by_chance *= float(((sample.unique_counts().to_numpy() / len(sample)) ** 2).sum())
-    return first[inverse] if by_chance < 0.1 else None
+        matches *= float(((sample.unique_counts().to_numpy() / len(sample)) ** 2).sum())
+    return matches >= 0.1

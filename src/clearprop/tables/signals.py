@@ -69,6 +69,8 @@ class Encoded:
     """(rows, encoder.width): the training rows."""
     left_out: dict[str, str]
     """The columns that teach nothing, each with the reason."""
+    held_out: dict[int, Array]
+    """By signal, the training rows' numbers where they come from other folds."""
 
 
 def fit_encoder(
@@ -111,7 +113,8 @@ def fit_encoder(
         numbers = signal.numbers(values[kept[signal.column]]) if held_out is None else held_out
         signal.encode(numbers, inputs[:, start : start + signal.width])
         start += signal.width
-    return Encoded(encoder, inputs, left_out)
+    own = {at: numbers for at, (_, numbers) in enumerate(planned) if numbers is not None}
+    return Encoded(encoder, inputs, left_out, own)
 
 
 def _signals(

@@ -1,0 +1,86 @@
+"""A long fit's finished work, kept in a file from which another process can carry on."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from clearprop.core.arrays import Array
+from clearprop.storage.atomic import FilePath, replacing, require_writable
+
+INTERVAL = 2.0
+"""The fewest seconds between writes."""
+_MOST_TIME = 0.02
+"""The share of the time that writing may take."""
+_FORMAT = "clearprop checkpoint"
+
+
+class Checkpoint:
+    """A `recipe.options.Journal` in a safetensors file, which is first written after a while."""
+
+    def __init__(self, path: FilePath, resume: bool) -> None:
+        """Without `resume`, an earlier checkpoint is ignored. No other file is ever replaced."""
+        self.path = Path(path).expanduser()
+        require_writable(self.path)
+        self._facts: dict[str, str] = {}
+        self._entries: dict[str, dict[str, Array]] = {}
+        self._due = time.monotonic() + INTERVAL
+        if self.path.exists():
+            facts, entries = self._read()
+            if resume:
+                self._facts, self._entries = facts, entries
+        self.require({"version of clearprop": version("clearprop")})
+
+    def require(self, facts: Mapping[str, object]) -> None:
+        """Tie it to these facts, and refuse to carry on from a fit that had others."""
+        for name, value in facts.items():
+            now = json.dumps(value, default=str)
+            if (then := self._facts.setdefault(name, now)) != now:
+                values = "" if name == "table" else f" ({then}, not {now})"
+                raise ValueError(
+                    f"{self.path} is from a fit with another {name}{values}; "
+                    "give the same, or delete that file to start afresh"
+                )
+
+    def get(self, name: str) -> dict[str, Array] | None:
+        return self._entries.get(name)
+
+    def put(self, name: str, arrays: Mapping[str, Array]) -> None:
+        self._entries[name] = {key: np.array(values, order="C") for key, values in arrays.items()}
+        if (started := time.monotonic()) >= self._due:
+            self._write()
+            self._due = started + max(INTERVAL, (time.monotonic() - started) / _MOST_TIME)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def _write(self) -> None:
+        tensors = {
+            f"{name}/{key}": values
+            for name, arrays in self._entries.items()
+            for key, values in arrays.items()
+        }
+        with replacing(self.path) as file:
+            metadata = {"format": _FORMAT, "facts": json.dumps(self._facts)}
+            file.write(safetensors.numpy.save(tensors, metadata))
+
+    def _read(self) -> tuple[dict[str, str], dict[str, dict[str, Array]]]:
+        entries: dict[str, dict[str, Array]] = {}
+        try:
+            with safe_open(os.fspath(self.path), "numpy") as file:
+                if (metadata := file.metadata() or {}).get("format") != _FORMAT:
+                    raise ValueError("it is another kind of file")
+                for tensor in file.offset_keys():
+                    name, _, key = tensor.rpartition("/")
+                    entries.setdefault(name, {})[key] = file.get_tensor(tensor)
+            return json.loads(metadata.get("facts", "")), entries
+        except (SafetensorError, ValueError) as error:
+            raise ValueError(
+                f"{self.path} is not a sound checkpoint ({error}); move or delete it"
+            ) from None
