@@ -12,7 +12,7 @@ import pytest
 import scipy.sparse
 import scipy.stats
 import sklearn
-from sklearn import neural_network
+from sklearn import metrics, neural_network
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
@@ -21,9 +21,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
+from sklearn.utils.multiclass import unique_labels
 
 import clearprop as cp
+from clearprop.estimators.mlp.draws import Draws, Shuffles
 from clearprop.estimators.search import trials
+from clearprop.training import loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -220,3 +223,56 @@ def test_the_best_estimator_is_saved_and_exported(tmp_path):
     piped = cp.SearchCV(Pipeline([("s", StandardScaler()), ("m", mlp())]), {}, cv=2).fit(X, Y)
     with pytest.raises(ValueError, match=r"best_estimator_\[-1\]"):
         cp.to_onnx(piped, tmp_path / "best.onnx")
+
+
+@pytest.mark.parametrize("room", [0, 130, 10_000])
+def test_shared_shuffles_are_the_ones_that_each_fit_would_draw(room):
+    shared = Shuffles(room)
+    for seed, calls in (0, [(20, 3), (20, 2), (20, 4), (9, 2)]), (0, [(20, 7)]), (1, [(20, 2)]):
+        borrower, alone = Draws(seed), Draws(seed)
+        for rows, epochs in calls:
+            assert np.array_equal(borrower.orders(rows, epochs, shared), alone.orders(rows, epochs))
+        assert pickle.loads(pickle.dumps(borrower)).rng.random() == alone.rng.random()
+
+
+def test_early_stopping_dropout_and_lbfgs():
+    grid = [{"early_stopping": [False, True], "dropout": [0, 0.2]}, {"solver": ["lbfgs"]}]
+    agree(mlp(max_iter=30, n_iter_no_change=2), grid, y=Y == 1)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_folds_fits_learn_from_one_array(monkeypatch, piped):
+    inputs, train = [], loop.train
+
+    def noting(parameters, state, data, *rest, **keywords):
+        inputs.append(data.inputs)
+        return train(parameters, state, data, *rest, **keywords)
+
+    monkeypatch.setattr(loop, "train", noting)
+    model = Pipeline([("s", StandardScaler()), ("m", mlp())]) if piped else mlp()
+    grid = {"m__alpha" if piped else "alpha": [0, 0.1, 1]}
+    cp.SearchCV(model, grid, cv=2, refit=False).fit(pd.DataFrame(X), Y)
+    assert (len(inputs), len({id(each) for each in inputs})) == (6, 2)
+
+
+LABELS = np.array(["a", "bb", "c"])[Y]
+
+
+@pytest.mark.parametrize("y", [Y, np.uint8(Y), Y > 0, Y * 1.0, LABELS, LABELS.astype(object)])
+def test_the_quick_ways_with_labels_agree_with_scikit_learns(y):
+    model, expected = mlp().fit(X, y), unique_labels(y)
+    assert (model.classes_.dtype, model.classes_.tolist()) == (expected.dtype, expected.tolist())
+    for kind in np.array, np.ndarray.tolist, pd.Series, lambda y: y[:, None]:
+        assert model.score(X, kind(y)) == metrics.accuracy_score(y, model.predict(X))
+    with pytest.raises(ValueError, match="mix"):
+        model.score(X, X[:, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_quick_r2_agrees_with_scikit_learns(dtype):
+    rows, y = X.astype(dtype), X[:, 0].astype(dtype)
+    model = cp.MLPRegressor(**SMALL).fit(rows, y)
+    for each in y, 0 * y, y.astype(float), y.astype(int), y[:, None]:
+        assert model.score(rows, each) == metrics.r2_score(each, model.predict(rows))
+    with pytest.raises(ValueError, match="NaN"):
+        model.score(rows, y * np.nan)

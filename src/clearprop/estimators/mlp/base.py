@@ -16,6 +16,7 @@ from sklearn.utils import _safe_indexing
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.cpu.scan import scan_finite
+from clearprop.estimators.mlp.company import COMPANY
 from clearprop.estimators.mlp.draws import Draws
 from clearprop.estimators.mlp.fitted import FITTED, FittedMLP
 from clearprop.estimators.mlp.inputs import Rows, check_rows
@@ -91,7 +92,7 @@ class MLP(FittedMLP):
             self._validate_params()
             for name in (*FITTED, "_weights", "_course", "_streaming"):
                 self.__dict__.pop(name, None)
-            checked = check_rows(self, rows, first=True)
+            checked = _shared(check_rows(self, rows, first=True), rows.X)
             weights = self._start(checked, classes, incremental)
             if carries_on:  # From weights that were assigned before any fit.
                 weights.copy_in(before["coefs_"], before["intercepts_"])
@@ -211,3 +212,13 @@ class MLP(FittedMLP):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _shared(rows: Rows, given_X: Any) -> Rows:
+    """In a search, the fits on one X get one array, which then goes to a GPU only once."""
+    company = COMPANY.get()
+    if not (company and company.once and isinstance(rows.X, np.ndarray)):
+        return rows
+    # Holding what was given keeps its id from being reused.
+    _, X = company.once(id(given_X), lambda: (given_X, np.ascontiguousarray(rows.X)))
+    return rows._replace(X=X)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -89,6 +90,16 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
             logs[lost] = exact[lost]
         return np.asarray(logs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        predicted = self.predict(X)
+        if sample_weight is None and np.ndim(predicted) == 1 and np.shape(y) == predicted.shape:
+            labels = np.asarray(y, object if type(y) is list else None)
+            # Known labels need none of scikit-learn's checks, which take ten times as long.
+            if set(labels.tolist()) <= set(self.classes_.tolist()):
+                return float(np.mean(predicted == labels))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
     def _log_odds(self, sums: Array) -> Array:
         """(rows, classes), from the z of a single output."""
         if len(self.classes_) == 1:
@@ -111,7 +122,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         multilabel = y.ndim == 2
         if multilabel and not is_multilabel(y):
             raise ValueError("Multioutput target data must be multilabel: zeros and ones.")
-        self.classes_ = unique_labels(y if classes is None else classes)
+        self.classes_ = _labels_in(y) if classes is None else unique_labels(classes)
         if multilabel and len(self.classes_) != y.shape[1]:
             raise ValueError(f"y has {y.shape[1]} columns for {len(self.classes_)} classes.")
         self.sparse_output_ = scipy.sparse.issparse(y)
@@ -191,3 +202,12 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _labels_in(y: Any) -> Array:
+    """`unique_labels`, which sorts all of y several times, spared the plainest cases."""
+    if y.ndim == 1 and y.dtype.kind in "iuUO":
+        labels, whole = set(y.tolist()), y.dtype.kind in "iu"
+        if 2 * len(labels) <= len(y) and (whole or all(type(each) is str for each in labels)):
+            return np.array(sorted(labels), y.dtype if whole else str)
+    return np.asarray(unique_labels(y))

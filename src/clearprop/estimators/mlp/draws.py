@@ -1,5 +1,11 @@
 """The random choices after the initial weights, drawn in scikit-learn's order."""
 
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +15,15 @@ from sklearn.utils import check_random_state
 from clearprop.core.arrays import Array
 from clearprop.estimators.plain import stream_at
 
+_MOST_SHARED = 2**25
+"""The row numbers that a search keeps for its fits to share."""
+
 
 class Draws:
     """One stream of random numbers, which carries on from call to call."""
+
+    _borrowed: Callable[[int, int], Array | None] | None = None
+    """While set, the orders come from a search's `Shuffles`, and the stream stands still."""
 
     def __init__(self, random_state: int | np.random.RandomState | None) -> None:
         self.random_state = random_state
@@ -38,12 +50,19 @@ class Draws:
             )
         return kept, held
 
-    def orders(self, rows: int, epochs: int) -> Array:
+    def orders(self, rows: int, epochs: int, shared: Shuffles | None = None) -> Array:
         """(epochs, rows) int32: an order of range(rows) for each of the next epochs."""
         if rows != self._rows:
+            self._catch_up()
             self._rows, self._shuffles, self._order = rows, 0, np.arange(rows)
             self._before_shuffles = self.rng.get_state()
-        elif self._order is None:
+            if shared and isinstance(self.random_state, Integral):
+                self._borrowed = shared.following(self._before_shuffles, rows)
+        if self._borrowed and (orders := self._borrowed(self._shuffles, epochs)) is not None:
+            self._shuffles += epochs
+            return orders
+        self._catch_up()
+        if self._order is None:
             self._order, replay = np.arange(rows), stream_at(self._before_shuffles)
             for _ in range(self._shuffles):
                 replay.shuffle(self._order)
@@ -54,11 +73,20 @@ class Draws:
         self._shuffles += epochs
         return orders
 
+    def _catch_up(self) -> None:
+        """Draw the orders that were borrowed, which leaves the stream where it would have been."""
+        if self._borrowed:
+            epochs, self._shuffles, self._borrowed = self._shuffles, 0, None
+            for _ in range(epochs):
+                self.orders(self._rows, 1)
+
     def __getstate__(self) -> dict[str, Any]:
         """The order is left out, to be replayed, so that a pickle does not grow with the data."""
+        self._catch_up()
         return self.__dict__ | {"_order": None}
 
     def to_plain(self) -> dict[str, Any]:
+        self._catch_up()
         return {
             "stream": self.rng.get_state(),
             "before_split": self._before_split,
@@ -76,3 +104,34 @@ class Draws:
         draws._before_shuffles = plain["before_shuffles"]
         draws._rows, draws._shuffles = plain["rows"], plain["shuffles"]
         return draws
+
+
+class Shuffles:
+    """The orders of a search's fits. Those whose streams agree would all draw the same ones."""
+
+    def __init__(self, room: int = _MOST_SHARED) -> None:
+        self._room, self._lock = room, threading.Lock()
+        self._lines: dict[object, tuple[Draws, list[Array]]] = {}
+
+    def following(self, state: Any, rows: int) -> Callable[[int, int], Array | None]:
+        """Gives the orders from a stream at `state`, by first epoch and count, while room lasts."""
+        key = state[1].tobytes(), state[2], rows
+        with self._lock:
+            if key not in self._lines:
+                self._lines[key] = Draws(stream_at(state)), []
+        return partial(self._orders, *self._lines[key], rows)
+
+    def _orders(
+        self, draws: Draws, drawn: list[Array], rows: int, first: int, epochs: int
+    ) -> Array | None:
+        with self._lock:
+            if (missing := first + epochs - len(drawn)) > 0:
+                if missing * rows > self._room:
+                    return None
+                self._room -= missing * rows
+                drawn.extend(draws.orders(rows, missing))
+            return np.array(drawn[first : first + epochs])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A fit in another process has nobody to share with."""
+        return Shuffles, (0,)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -83,6 +84,12 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
             for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
         },
     }
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """scikit-learn would read the signature anew for each clone, check and `set_params`."""
+        return super()._get_param_names()
 
     def _hidden_sizes(self) -> tuple[int, ...]:
         given = self.hidden_layer_sizes

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 
 from clearprop.core.arrays import Array
@@ -56,6 +57,16 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
         """(rows,) values, or (rows, outputs) for several targets."""
         outputs = self._live().outputs(check_inputs(self, X), self.threads)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        predicted, plain = self.predict(X), type(y) is np.ndarray and y.dtype.kind == "f"
+        # Varied, finite targets need none of scikit-learn's checks, which take ten times as long.
+        if plain and sample_weight is None and y.shape == predicted.shape == (len(y),):
+            error, spread = np.square(y - predicted).sum(), np.square(y - y.mean()).sum()
+            if y.dtype == predicted.dtype and error < np.inf and 0 < spread < np.inf:
+                return float(1 - error / spread)
+        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
     def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
         return 1 if y.ndim == 1 else int(y.shape[1])

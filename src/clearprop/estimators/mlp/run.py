@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.estimators.mlp.company import COMPANY
 from clearprop.estimators.mlp.draws import Draws
 from clearprop.estimators.mlp.weights import Weights
 from clearprop.training import loop
@@ -26,9 +26,6 @@ if TYPE_CHECKING:
 
 _LEAST_RATE = 1e-6
 """The adaptive schedule gives up at this rate."""
-
-REPORT: ContextVar[loop.Report | None] = ContextVar("report", default=None)
-"""A search follows and cancels its fits through this, whatever estimators are wrapped around."""
 
 
 @dataclass
@@ -73,6 +70,9 @@ class Run:
         self._data, self._validation, self._score = data, validation, score
         self._schedule = model.learning_rate if model.solver == "sgd" else "constant"
         self._best: Array | None = None
+        company = COMPANY.get()
+        self._report = company.report if company else None
+        self._shuffles = company.shuffles if company else None
         # scikit-learn reports a distance per output, though its gradient is the sum's.
         summed = model.loss in ("log_loss", "poisson")
         self._outputs = 1 if summed else weights.architecture.sizes[-1]
@@ -82,7 +82,7 @@ class Run:
         self._begin(incremental)
         train = partial(loop.train, weights.parameters, weights.state, self._data, settings)
         try:
-            history = train(self._validation, pilot=self, report=REPORT.get())
+            history = train(self._validation, pilot=self, report=self._report)
         except DivergenceError as error:
             raise DivergenceError(
                 "Solver produced non-finite parameter weights. The input data may contain large "
@@ -124,7 +124,7 @@ class Run:
         if most > 1 and model.callback is None and self._schedule != "invscaling":
             epochs = int(min(most, max(model.n_iter_no_change + 1 - course.stale, 1)))
         if model.shuffle and rows > 1:
-            orders = course.draws.orders(rows, epochs)
+            orders = course.draws.orders(rows, epochs, self._shuffles)
             orders = orders if data.chosen is None else data.chosen[orders]
         else:
             orders = data.rows[None].repeat(epochs, axis=0)

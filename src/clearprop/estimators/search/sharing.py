@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, Self
 
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
 
 
 class Shared:
@@ -39,14 +40,15 @@ class Shared:
 
 
 class SharedRows:
-    """Stands in for X, and gives each run the same copy of a fold. Nobody may write to it."""
+    """Stands in for X, and gives each run the same copy of the `train` rows to read."""
 
-    def __init__(self, X: Any, shared: Shared) -> None:
-        self._X, self._shared, self.shape = X, shared, X.shape
+    def __init__(self, X: Any, train: Any, shared: Shared) -> None:
+        self._X, self._train, self._shared, self.shape = X, train, shared, (_num_samples(X),)
 
     def __getitem__(self, key: tuple[Any, Any]) -> Any:
         rows, _ = key
-        return self._shared.once(id(rows), partial(_safe_indexing, self._X, rows))
+        take = partial(_safe_indexing, self._X, rows)
+        return self._shared.once("rows", take) if rows is self._train else take()
 
 
 class SharedSteps:

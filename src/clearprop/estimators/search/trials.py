@@ -10,7 +10,8 @@ from sklearn.model_selection._validation import _fit_and_score
 from sklearn.pipeline import Pipeline
 
 from clearprop.estimators.mlp.base import MLP
-from clearprop.estimators.mlp.run import REPORT
+from clearprop.estimators.mlp.company import COMPANY, Company
+from clearprop.estimators.mlp.draws import Shuffles
 from clearprop.estimators.search.gathering import Call
 from clearprop.estimators.search.sharing import Shared, SharedRows, SharedSteps
 from clearprop.training.loop import Report
@@ -51,20 +52,23 @@ class Trial:
     """For scikit-learn's `_fit_and_score`."""
     config: dict[str, Any]
     """scikit-learn's, of which each thread has its own."""
+    shuffles: Shuffles
     shared: Shared | None
 
     def __call__(self, report: Report) -> Any:
         estimator, X = clone(self.estimator), self.X
         if self.shared and isinstance(estimator, Pipeline):
             estimator.memory = SharedSteps(self.shared)
-        elif self.shared and hasattr(X, "shape"):
-            X = SharedRows(X, self.shared)
-        token = REPORT.set(report)
+        elif self.shared:
+            X = SharedRows(X, self.keywords["train"], self.shared)
+        token = COMPANY.set(
+            Company(report, self.shuffles, self.shared.once if self.shared else None)
+        )
         try:
             with config_context(**self.config):
                 return _fit_and_score(estimator, X, self.y, **self.keywords)
         finally:
-            REPORT.reset(token)
+            COMPANY.reset(token)
             if self.shared:
                 self.shared.leave()
 
@@ -74,7 +78,7 @@ def run_trials(calls: list[Call], threads: int | None, progress: bool | None) ->
     candidates: dict[int, Candidate] = {}
     folds: dict[object, Shared] = defaultdict(Shared)
     trials: dict[str, dict[int, Trial]] = defaultdict(dict)
-    config = get_config()
+    config, shuffles = get_config(), Shuffles()
     # Fold by fold, so that what a fold's trials share is not held for long.
     for at in sorted(range(len(calls)), key=lambda at: calls[at][1]["split_progress"]):
         (estimator, X, y), keywords = calls[at]
@@ -87,7 +91,7 @@ def run_trials(calls: list[Call], threads: int | None, progress: bool | None) ->
             keywords = keywords | {"caller": None, "callback_ctx": None}
             if candidate.preparation is not None:
                 shared = folds[keywords["split_progress"], candidate.preparation].join()
-        trials[candidate.device][at] = Trial(estimator, X, y, keywords, config, shared)
+        trials[candidate.device][at] = Trial(estimator, X, y, keywords, config, shuffles, shared)
 
     results: dict[int, Any] = {}
     # Runs that overlap put scikit-learn's settings and warning filters back in any order.
