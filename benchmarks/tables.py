@@ -64,6 +64,7 @@ MODELS = {
     "low": ours("low"),
     "medium": ours("medium"),
     "high": ours("high"),
+    "tuned": ours("medium", tune=True),
     "compact": ours("medium", compact=True),
 }
 
