@@ -117,6 +117,8 @@ def test_only_earlier_predictions_are_replaced_and_only_whole(clearprop, url, po
     assert "0x00" in clearprop(*from_file, "--keep", "note", fails=True)
     assert len(postgres.execute("TABLE out").fetchall()) == 2
     clearprop(*from_file)
+    pl.DataFrame({"x": [1.0], "tags": [[1]]}).write_parquet("new.parquet")
+    assert "column 'tags' holds List" in clearprop(*from_file, "--keep", "tags", fails=True)
     assert len(postgres.execute("TABLE out").fetchall()) == 3
 
 
@@ -177,6 +179,7 @@ def test_bad_sources(clearprop, url, postgres, arguments, message):
         ("postgresql://learner:{0}%zz@/learner?host={1}", "malformed"),
         ("postgresql://learner:x@{0}@/learner?host={1}", "malformed"),
         ("postgresql://learner:{0}/x@/learner?host={1}", "malformed"),
+        ("postgresql://learner:{0}/learner?host={1}", "malformed"),
         ("host={1} password=two {0}", "malformed"),
     ],
 )

@@ -88,7 +88,7 @@ def predict(
                 results.append(pl.DataFrame(dict(zip(names, columns, strict=True))))
         say(table.describe())
         if destination:
-            destination.write(pl.concat(results), table.first, kept)
+            destination.write(results, table.first, kept)
             say(f"Wrote {counted(table.rows, 'row')} to {destination.table}.")
         else:
             write_table(results, output, format)

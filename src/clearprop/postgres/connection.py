@@ -47,8 +47,9 @@ def _opened(address: str) -> Connection:
 
     address = re.sub(r"(?i)^postgres[\w+]*:", "postgresql:", address)  # SQLAlchemy adds +driver.
     try:
-        psycopg.conninfo.conninfo_to_dict(address)
-        malformed = bool(_SPLIT_PASSWORD.match(address))
+        # Without its @, a password is taken for the port.
+        port = str(psycopg.conninfo.conninfo_to_dict(address).get("port", ""))
+        malformed = bool(_SPLIT_PASSWORD.match(address) or port.strip("0123456789,"))
     except psycopg.ProgrammingError:  # Its message quotes the address.
         malformed = True
     if malformed:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import polars as pl
 
@@ -84,17 +85,19 @@ class Destination:
         with connected(self.database) as connection:
             self._exists(connection)
 
-    def write(self, frame: pl.DataFrame, source: Cells, kept: Collection[str]) -> None:
+    def write(self, frames: Iterable[pl.DataFrame], source: Cells, kept: Collection[str]) -> None:
         """Make and fill the table in one transaction. The `kept` columns keep `source`'s types."""
+        blocks = (block for frame in frames for block in frame.iter_slices(_BLOCK_ROWS))
+        first = next(blocks)
         known = source.types if isinstance(source, TypedCells) else {}
-        types = {name: _type(dtype) for name, dtype in frame.schema.items()}
+        types = {column.name: _type(column) for column in first}
         types |= {name: f'pg_catalog."{known[name]}"' for name in kept if name in known}
         columns = list(zip(POSTGRES.fitted(types), types.values(), strict=True))
         with connected(self.database) as connection, connection.transaction():
             self._empty(connection, columns)
             statement = f"COPY {self.table} FROM STDIN (FORMAT csv, ENCODING 'UTF8')"
             with connection.cursor().copy(statement) as copy:
-                for block in frame.iter_slices(_BLOCK_ROWS):
+                for block in chain([first], blocks):
                     text = block.write_csv(include_header=False, quote_style="non_numeric")
                     copy.write(text.encode())
 
@@ -124,7 +127,9 @@ class Destination:
         return bool(exists)
 
 
-def _type(dtype: pl.DataType) -> str:
+def _type(column: pl.Series) -> str:
+    if (dtype := column.dtype).is_nested() or dtype in (pl.Duration, pl.Binary, pl.Object):
+        raise ValueError(f"column {column.name!r} holds {dtype}, which cannot be kept in a table")
     if isinstance(dtype, pl.Datetime):
         return "timestamptz" if dtype.time_zone else "timestamp"
     if dtype.is_integer() and dtype != pl.UInt64:
