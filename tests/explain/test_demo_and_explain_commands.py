@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -103,3 +104,13 @@ def test_explain_takes_a_plain_network_and_a_file_of_numbers(run, tmp_path):
     (tmp_path / "xor.csv").write_text("0,0,0\n0,1,1\n1,0,1\n1,1,0\n")
     run("explain xor.model xor.csv --row 3")
     assert '"backward":true' in (tmp_path / "xor-explained.html").read_text("utf-8")
+
+
+def test_a_page_about_one_row_holds_no_other(run, visit, tmp_path):
+    cp.save(cp.Network(2, 1, seed=0), "net.model")
+    (tmp_path / "rows.csv").write_text("a,b,y\n0.5,0,0\n0,1,1\n1,0,1\n")
+    for option, rows, surfaces in ("", 3, 1), ("--row 0", 1, 0), ("--row 1", 1, 0):
+        run(f"explain net.model rows.csv {option}")
+        page = page_of(visit, "net-explained.html")
+        data = json.loads(page.text_content("#data"))
+        assert (len(data["views"][0]), bool(data["surface"])) == (rows, surfaces)

@@ -147,6 +147,26 @@ def test_a_weight_shows_its_sign_without_colour_and_its_size_by_width(visit, moo
     assert np.corrcoef(widths, abs(weights))[0, 1] > 0.999
 
 
+def test_grids_and_heat_maps_show_sign_without_colour(visit):
+    net, x = cp.Network(20, 3, seed=0), np.linspace(-1, 1, 20)
+    page = visit(net.explain(x).html)
+    rounded = [float(page.get_attribute(f"#neuron-1-{at} rect", "rx")) > 0 for at in range(20)]
+    assert rounded == list(x < 0)
+    assert {"+", "−"} <= set(page.locator(".weights text").all_text_contents())
+    above, below = page.locator(".weights image").evaluate_all("""(images) => Promise.all(
+        images.map(async (image) => {
+            const picture = Object.assign(new Image(), { src: image.href.baseVal });
+            await picture.decode();
+            const canvas = new OffscreenCanvas(20, 3).getContext("2d");
+            canvas.drawImage(picture, 0, 0);
+            return [...canvas.getImageData(0, 0, 20, 3).data].filter((_, at) => at % 4 === 1);
+        }))""")
+    weights = net.weights[0].ravel()
+    visible = abs(weights) > 0.01 * abs(weights).max()
+    for greens, sign in (above, 1), (below, -1):
+        assert ((np.array(greens) < 255) == (sign * weights > 0))[visible].all()
+
+
 def test_names_stay_text_and_a_phone_needs_no_sideways_scrolling(visit, moons):
     page = visit(moons[-1].html, width=360)
     assert page.inner_text("h1") == page.title() == HOSTILE
@@ -154,6 +174,15 @@ def test_names_stay_text_and_a_phone_needs_no_sideways_scrolling(visit, moons):
     assert page.locator("#neuron1-0 text").last.text_content() == CHINESE
     assert page.locator("script").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize("width", [390, 1366])
+def test_the_longest_numbers_keep_their_exponents_in_sight(visit, width):
+    weights, biases = [[[1.234e-11]], [[-1.234e-11]]], [[-1.234e-11], [0]]
+    net = cp.Network.from_weights(weights, biases, activation="identity", output="identity")
+    page = visit(net.explain([[-1.234e-11]], [[1.234e-11]]).html, width)
+    assert "−1.234e−11" in page.inner_text("#neuron .backward")
+    assert page.locator("#neuron").evaluate("(panel) => panel.scrollWidth <= panel.clientWidth")
 
 
 def test_a_notebook_shows_the_page_in_a_frame(visit, moons):
@@ -170,7 +199,7 @@ def test_wide_layers_become_heat_maps_on_a_small_page(visit):
     html = net.explain(X, y, net.train(X, y, epochs=1500, optimizer=cp.SGD(1e-4), record=True)).html
     assert len(html.encode()) < 10e6
     page, trace = visit(html), net.trace(X[0], y[0])
-    assert (page.locator("#diagram image").count(), page.locator("#diagram line").count()) == (2, 0)
+    assert (page.locator("#diagram image").count(), page.locator("#diagram line").count()) == (4, 0)
     neuron = trace.layers[0].a.argmax()
     page.click(f"#neuron0-{neuron}")
     layer = trace.layers[0]

@@ -31,7 +31,10 @@ def explain(
         str | None, typer.Argument(metavar="[FILE]", help="A table, or - for standard input.")
     ] = None,
     *,
-    row: Annotated[int, typer.Option(min=0, help="The row of FILE to follow, from 0.")] = 0,
+    row: Annotated[
+        int | None,
+        typer.Option(min=0, help="Show only this row of FILE, from 0. By default, several."),
+    ] = None,
     member: Annotated[int, typer.Option(min=0, help="Which network of an ensemble, from 0.")] = 0,
     target: Annotated[
         list[str] | None,
@@ -51,6 +54,7 @@ def explain(
 
     if file is None and (row or target):
         raise ValueError("--row and --target need a FILE")
+    alone, row = row is not None, row or 0
     output = output or Path(f"{model_file.stem}-explained.html")
     check_outputs([output], filter(None, [model_file, file]))
     model, note = read_model(model_file), ""
@@ -61,7 +65,7 @@ def explain(
         cells = read_input(file, reading, model)
         subject = _rows(model, cells, find_columns(cells, target or ()), row, member)
     place = int(subject.numbers.searchsorted(row))
-    walkthrough(subject, place, title=f"Inside {model_file.name}", note=note).save(output)
+    walkthrough(subject, place, None, f"Inside {model_file.name}", note, alone).save(output)
     print(printable(f"Wrote {output}. Open it in a browser."))
 
 

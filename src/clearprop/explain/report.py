@@ -46,7 +46,10 @@ def report_page(model: Model, columns: Sequence[pl.Series], answers: Array) -> s
         ]
     panels.append(_importance(model, columns, answers))
     if curves:
-        reading = "Each network's loss. Validation loss that turns upward is overfitting."
+        reading = (
+            "Each network's loss. Where validation loss turns upward the network overfits, which "
+            "does no harm after the epoch that was kept."
+        )
         panels.append(Panel("Learning curves", reading, charts.learning_curves(curves)))
     return render(
         "report.html",

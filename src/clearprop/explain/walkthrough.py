@@ -33,8 +33,12 @@ def walkthrough(
     history: History | None = None,
     title: str | None = None,
     note: str = "",
+    alone: bool = False,
 ) -> Page:
-    """It opens on `row`, and offers as many other rows and snapshots as keep it small."""
+    """It opens on `row`, and offers as many snapshots and other rows as keep it small.
+
+    If the row is to stand `alone`, the page holds no other row's values.
+    """
     require_index("row", row, subject.count)
     network, known = subject.network, subject.answers is not None
     architecture, replay = network.architecture, history and history.replay
@@ -51,7 +55,8 @@ def walkthrough(
     if replay:
         epochs = _spread(replay.epochs[::-1], affordable)[::-1]
         networks = [replay.at(epoch) for epoch in epochs]
-    others = _spread(range(subject.count), min(affordable // len(networks), _MOST_ROWS))
+    most = 1 if alone else min(affordable // len(networks), _MOST_ROWS)
+    others = _spread(range(subject.count), most)
     rows = np.array(sorted({row, *(others if row in others else others[:-1])}))
 
     data = {
@@ -68,7 +73,7 @@ def walkthrough(
         "frames": [
             {"epoch": at, "loss": curve.loss[at - 1] if curve and at else None} for at in epochs
         ],
-        "surface": _packed(decision_surface(subject, networks, rows)),
+        "surface": None if alone else _packed(decision_surface(subject, networks, rows)),
     }
     html = render(
         "walkthrough.html",

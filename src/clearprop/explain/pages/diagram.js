@@ -19,7 +19,7 @@ function layOut(available) {
   const narrow = available < 560,
     wide = data.sizes.map((size) => size > MOST_CIRCLES);
   const tallest = Math.max(...data.sizes.map((size, at) => (wide[at] ? 9 : size)));
-  const body = Math.max(230, tallest * (tallest > 12 ? 27 : 30));
+  const body = Math.max(wide.includes(true) ? 290 : 230, tallest * (tallest > 12 ? 27 : 30));
   const room = (names) => Math.min(Math.max(...names.map(textWidth)) + 8, narrow ? 64 : 130);
   const left = wide[0] ? 6 : room(data.inputNames) + 4;
   const names = wide[depth] ? 6 : room(data.outputNames);
@@ -48,7 +48,7 @@ function layOut(available) {
     };
   });
   const filled = columns.reduce((sum, column) => sum + column.width, left + right);
-  const gap = Math.max((available - filled) / depth, 26);
+  const gap = Math.max((available - filled) / depth, wide.includes(true) ? 76 : 26);
   let x = left;
   for (const column of columns) {
     column.x = x + column.width / 2;
@@ -88,22 +88,27 @@ function drawWeights({ columns, body }, layer, view, step, chosen) {
     group.append(label((start + end) / 2, 26, caption, "middle", { class: "faint" }));
   }
   if (from.cell || to.cell) {
-    const width = Math.min((end - start) * 0.76, 260),
-      height = Math.min(body - 44, 14 * shades.length);
-    const box = { x: (start + end - width) / 2, y: HEAD + (body - height) / 2, width, height };
-    const lifted = (value) => Math.sign(value) * Math.abs(value) ** 0.7; // Most weights are small.
-    const colourAt = (neuron, input) => signed(lifted(share(neuron, input)));
-    group.append(
-      pixels(shades.length, shades[0].length, colourAt, { ...box, opacity }),
-      svg("rect", { ...box, fill: "none", stroke: "#9aa4b1" }),
-      label(
-        box.x + width / 2,
-        box.y + height + 11,
-        width > 50 ? `${to.size} × ${from.size}` : "",
-        "middle",
-        { class: "faint" },
-      ),
-    );
+    // Pixels are too small for a pattern, so each sign has a map of its own.
+    const width = Math.min(end - start - 24, 260),
+      height = Math.min((body - 24) / 2, 14 * shades.length);
+    const x = (start + end - width) / 2 + 4,
+      middle = HEAD + (body - 16) / 2;
+    for (const [sign, mark, y] of [
+      [1, "+", middle - 3 - height],
+      [-1, "−", middle + 3],
+    ]) {
+      const box = { x, y, width, height };
+      // The power brings out small weights, which most are.
+      const colourAt = (neuron, input) =>
+        signed(sign * Math.max(sign * share(neuron, input), 0) ** 0.7);
+      group.append(
+        label(x - 2, y + height / 2, mark, "end", { "font-weight": "bold" }),
+        pixels(shades.length, shades[0].length, colourAt, { ...box, opacity }),
+        svg("rect", { ...box, fill: "none", stroke: "#9aa4b1" }),
+      );
+    }
+    const shape = `${to.size} × ${from.size}`;
+    group.append(label(x + width / 2, middle + height + 14, shape, "middle", { class: "faint" }));
     return group;
   }
   for (const neuron of range(to.size)) {
@@ -204,6 +209,7 @@ function drawLayer({ columns, left, names }, layer, view, step, chosen) {
           y: column.top + Math.floor(neuron / across) * cell,
           width: cell,
           height: cell,
+          rx: share < 0 ? cell / 2 : 0,
           "stroke-width": cell / 40,
           fill: rgb(signed(share)),
         }),

@@ -29,7 +29,7 @@ function drawTerms(heads, layer, indices, cells, rest, total) {
     html(
       "tr",
       {},
-      html("th", { scope: "row" }, name),
+      html("th", { scope: "row", title: name }, html("span", {}, name)),
       ...texts.map((text) => html("td", {}, text)),
     );
   const lines = Array.from(indices, (index, term) => {

@@ -177,5 +177,6 @@ if (data.curve) {
   };
 }
 
+byId("grids").hidden = Math.max(...data.sizes) <= MOST_CIRCLES;
 window.onresize = () => show({});
 show({ chosen: notable(steps[1]) });
