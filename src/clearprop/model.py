@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,8 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from clearprop.core.arrays import Array
+from clearprop.core.checks import require_count
 from clearprop.core.parameters import Parameters
 from clearprop.cpu.predictor import Predictor
+from clearprop.cpu.team import allowed_cores
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 Task = Literal["classification", "multilabel", "regression"]
 Label = str | int | float | bool
 
-_CHUNK_CELLS = 2**23
+_CHUNK_CELLS = 2**21
 """Tables are encoded this many inputs at a time, so predicting needs little memory."""
 
 
@@ -76,13 +79,22 @@ class Model:
 
     def table_outputs(self, columns: Sequence[pl.Series], threads: int | None = None) -> Array:
         """`outputs` for each of the encoder's columns, as `convert_column` gives it."""
-        assert self.encoder is not None
-        step = max(_CHUNK_CELLS // self.encoder.width, 1)
-        chunks = (
-            self.encoder.encode([column.slice(first, step) for column in columns])
-            for first in range(0, len(columns[0]), step)
-        )
-        return np.concatenate([self.outputs(chunk, threads) for chunk in chunks])
+        encoder, rows = self.encoder, len(columns[0])
+        assert encoder is not None
+        chunks = -(-rows // max(_CHUNK_CELLS // encoder.width, 1))
+        if chunks == 1:
+            return self.outputs(encoder.encode(columns), threads)
+        if threads is not None:
+            require_count("threads", threads)
+
+        def chunk_outputs(first: int) -> Array:
+            return self.outputs(encoder.encode([each.slice(first, step) for each in columns]), 1)
+
+        # A thread takes whole chunks, so that encoding is shared out too.
+        threads = min(threads or allowed_cores(), chunks)
+        step = -(-rows // (chunks + -chunks % threads))
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list(pool.map(chunk_outputs, range(0, rows, step))))
 
     def decide(self, outputs: Array) -> Array:
         """From `outputs`: (rows,) indices of labels, (rows, outputs) yeses, or the predictions."""
