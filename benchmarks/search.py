@@ -25,7 +25,7 @@ GRIDS = {
     "pipeline": {"alpha": [1e-4, 1e-2], "early_stopping": [False, True]},
 }
 """The last is searched behind a StandardScaler."""
-TABLES = "titanic", "concrete", "german_credit", "segment", "spambase", "kin8nm", "letter"
+TABLES = "titanic", "concrete", "german_credit", "segment", "spambase", "kin8nm"
 FOLDS, EPOCHS = 5, 100
 
 

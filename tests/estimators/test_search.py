@@ -182,7 +182,8 @@ def test_all_fits_are_handed_over_at_once_and_work_as_pickles(monkeypatch):
 
     def elsewhere(runs, threads, progress, device):
         batches.append((device, len(runs), {id(run.X) for run in runs}))
-        return [pickle.loads(pickle.dumps(run))(lambda share, loss: None) for run in runs]
+        with warnings.catch_warnings(action="error"):  # The caller's filters must come along.
+            return [pickle.loads(pickle.dumps(run))(lambda share, loss: None) for run in runs]
 
     monkeypatch.setattr(trials, "side_by_side", elsewhere)
     agree(mlp(), GRID)

@@ -52,6 +52,8 @@ class Trial:
     """For scikit-learn's `_fit_and_score`."""
     config: dict[str, Any]
     """scikit-learn's, of which each thread has its own."""
+    filters: list[Any]
+    """The caller's filters on warnings, which a worker would not know."""
     shuffles: Shuffles
     shared: Shared | None
 
@@ -65,7 +67,8 @@ class Trial:
             Company(report, self.shuffles, self.shared.once if self.shared else None)
         )
         try:
-            with config_context(**self.config):
+            with config_context(**self.config), warnings.catch_warnings():
+                warnings.filters = list(self.filters)
                 return _fit_and_score(estimator, X, self.y, **self.keywords)
         finally:
             COMPANY.reset(token)
@@ -78,7 +81,7 @@ def run_trials(calls: list[Call], threads: int | None, progress: bool | None) ->
     candidates: dict[int, Candidate] = {}
     folds: dict[object, Shared] = defaultdict(Shared)
     trials: dict[str, dict[int, Trial]] = defaultdict(dict)
-    config, shuffles = get_config(), Shuffles()
+    common = get_config(), list(warnings.filters), Shuffles()
     # Fold by fold, so that what a fold's trials share is not held for long.
     for at in sorted(range(len(calls)), key=lambda at: calls[at][1]["split_progress"]):
         (estimator, X, y), keywords = calls[at]
@@ -91,7 +94,7 @@ def run_trials(calls: list[Call], threads: int | None, progress: bool | None) ->
             keywords = keywords | {"caller": None, "callback_ctx": None}
             if candidate.preparation is not None:
                 shared = folds[keywords["split_progress"], candidate.preparation].join()
-        trials[candidate.device][at] = Trial(estimator, X, y, keywords, config, shuffles, shared)
+        trials[candidate.device][at] = Trial(estimator, X, y, keywords, *common, shared)
 
     results: dict[int, Any] = {}
     # Runs that overlap put scikit-learn's settings and warning filters back in any order.
