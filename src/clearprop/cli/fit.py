@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time as clock
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,20 +21,24 @@ from clearprop.cli.reading import (
     describe_input,
     find_columns,
     layer_sizes,
-    read_input,
+    limit_threads,
+    open_input,
     read_model,
     with_reading,
 )
 from clearprop.cli.terminal import JsonFlag, print_json, training_option
 from clearprop.cli.writing import check_outputs
 from clearprop.export.limits import COMPACT_WEIGHTS
+from clearprop.extras import require_extra
 from clearprop.model import Task
 from clearprop.recipe.options import FitOptions
-from clearprop.storage.atomic import replacing
+from clearprop.storage.atomic import is_stream, replacing
 
 if TYPE_CHECKING:
     from clearprop.problem.study import Outcome, Roles, Study
+    from clearprop.storage.checkpoint import Checkpoint
     from clearprop.tables.cells import Cells
+    from clearprop.tables.parts import Parts
 
 Names = list[str] | None
 
@@ -85,12 +93,18 @@ def fit(
     precision: Annotated[
         Literal["tf32", "full"], training_option("Of the products on a GPU.")
     ] = "tf32",
+    scheduler: Annotated[
+        str | None, training_option("Train on this Dask cluster.", metavar="ADDRESS")
+    ] = None,
+    resume: Annotated[
+        bool, training_option("Carry on from an interrupted fit's checkpoint.", "--resume")
+    ] = False,
     as_json: JsonFlag = False,
     reading: Reading,
 ) -> None:
     """Learn to predict a column of a table, score the model on held-out rows, and save it."""
+    limit_threads(threads)
     from clearprop.cli import summary
-    from clearprop.problem.study import plan_study
     from clearprop.storage.file import Saved, write
 
     started = clock.perf_counter()
@@ -105,21 +119,28 @@ def fit(
     machine: dict[str, Any] = {"threads": threads, "device": device, "precision": precision}
     options = FitOptions(**chosen, max_weights=most, seed=seed, **machine)
     path = output or Path(f"{_stem(file, reading)}.safetensors")
-    check_outputs([path, report], [file])
+    checkpoint_path = Path(f"{_stem(file, reading) if is_stream(path) else path}.checkpoint")
+    check_outputs([path, report, checkpoint_path], [file])
+    options = replace(options, journal=(checkpoint := _checkpoint(checkpoint_path, resume)))
+    given = options.decisive | {"target": target, "task": task, "kind": kind, "drop": drop}
+    given |= {"group": group, "time": time, "holdout": holdout, "refit": refit}
+    checkpoint.require({f"--{name.replace('_', '-')}": value for name, value in given.items()})
 
-    cells = read_input(file, reading)
-    roles, kinds = _roles(cells, target, drop, group, time), _kinds(cells, kind)
-    if output is None:
-        _protect(path, roles)
-    read, facts = describe_input(cells), summary.file_facts(cells)
-    study = plan_study(cells, roles, task, kinds, holdout, seed)
-    if report and not study.split.held:
-        raise ValueError("a report is about held-out rows, and there are none")
-    columns = summary.column_facts(study, roles)
-    if not as_json:
-        summary.print_plan(read, columns, study)
+    with _connected(scheduler, device):
+        table = open_input(file, reading)
+        header = _header(table)
+        roles, kinds = _roles(header, target, drop, group, time), _kinds(header, kind)
+        if output is None:
+            _protect(path, roles)
+        study, read, facts = _plan(table, roles, task, kinds, holdout, options)
+        if report and not len(study.held_out):
+            raise ValueError("a report is about held-out rows, and there are none")
+        checkpoint.require({"table": study.digest})
+        columns = summary.column_facts(study, roles)
+        if not as_json:
+            summary.print_plan(read, columns, study)
+        outcome = study.run(options, refit)
 
-    outcome = study.run(options, refit)
     facts |= summary.result_facts(study, outcome, columns, facts["rows"])
     held_out = {name: facts[name] for name in ("rows_held_out", "scores", "baseline")}
     model = replace(outcome.model, about=outcome.model.about | held_out)
@@ -128,6 +149,7 @@ def fit(
     write(Saved(model, door, estimator={"parameters": parameters}), path)
     if report:
         _write_report(study, outcome, report)
+    checkpoint.remove()
 
     facts |= {"model": str(path), "report": report and str(report)}
     facts["seconds"] = round(clock.perf_counter() - started, 3)
@@ -137,10 +159,74 @@ def fit(
         summary.print_result(facts, roles)
 
 
+def _checkpoint(path: Path, resume: bool) -> Checkpoint:
+    from clearprop.storage.checkpoint import Checkpoint
+
+    checkpoint = Checkpoint(path, resume)
+    if resume and not path.exists():
+        warnings.warn(f"there is no checkpoint {path}, so the fit starts afresh", stacklevel=1)
+    elif path.exists() and not resume:
+        warnings.warn(f"starting afresh; with --resume, {path} would be carried on", stacklevel=1)
+    return checkpoint
+
+
+@contextmanager
+def _connected(scheduler: str | None, device: str) -> Iterator[None]:
+    """While a client is open, the library trains on its cluster."""
+    if scheduler is None:
+        yield
+        return
+    if device != "cpu":
+        raise ValueError("--scheduler trains on the workers' CPUs, so it takes no --device")
+    require_extra("dask", "distributed")
+    from distributed import Client
+
+    with Client(scheduler) as client:
+        if not client.nthreads():
+            warnings.warn("the cluster has no workers yet; waiting for one", stacklevel=1)
+            client.wait_for_workers(1)
+        yield
+
+
+def _header(table: Cells | Parts) -> Cells:
+    """Cells in which columns can be found by name."""
+    from clearprop.tables.cells import Cells
+
+    return table if isinstance(table, Cells) else table.header
+
+
+def _plan(
+    table: Cells | Parts,
+    roles: Roles,
+    task: Task | None,
+    kinds: dict[str | int, Any],
+    holdout: float | None,
+    options: FitOptions,
+) -> tuple[Study, str, dict[str, Any]]:
+    """The study, and what was read: as a line, and as facts."""
+    from clearprop.cli.summary import file_facts
+    from clearprop.problem.study import plan_study
+    from clearprop.tables.cells import Cells
+
+    if isinstance(table, Cells):
+        read, facts = describe_input(table), file_facts(table, table.frame.height)
+        return plan_study(table, roles, task, kinds, holdout, options.seed), read, facts
+
+    from clearprop.streaming.study import plan_streamed_study
+    from clearprop.streaming.survey import survey
+
+    found = survey(table, roles.targets, options)
+    for note in found.cells.notes:
+        warnings.warn(note, stacklevel=1)
+    read = describe_input(found.cells, found.rows, len(table))
+    study = plan_streamed_study(found, roles, task, kinds, holdout)
+    return study, read, file_facts(found.cells, found.rows)
+
+
 def _stem(file: str, reading: Reading) -> str:
     if is_database(file, reading):  # Its address may hold a password.
         return re.sub(r"\W", "_", reading["table"] or "model")
-    return "model" if file == "-" else Path(file.removesuffix(".gz")).stem
+    return "model" if file == "-" else Path(os.path.abspath(file.removesuffix(".gz"))).stem
 
 
 def _protect(path: Path, roles: Roles) -> None:
@@ -171,6 +257,6 @@ def _write_report(study: Study, outcome: Outcome, path: Path) -> None:
     from clearprop.explain.report import report_page
 
     held = study.held_out
-    page = report_page(outcome.scored, held.columns_for(outcome.scored), held.answers)
+    page = report_page(outcome.scored, held.columns_for(outcome.scored.encoder), held.answers)
     with replacing(path) as file:
         file.write(page.encode())

@@ -11,9 +11,9 @@ from clearprop.tables.names import listed
 _LISTED_COLUMNS, _LISTED_LABELS = 100, 10
 
 
-def file_facts(cells: Cells) -> dict[str, Any]:
+def file_facts(cells: Cells, rows: int) -> dict[str, Any]:
     how = ("format", "encoding", "separator", "header", "sheet")
-    return {name: getattr(cells.options, name) for name in how} | {"rows": cells.frame.height}
+    return {name: getattr(cells.options, name) for name in how} | {"rows": rows}
 
 
 def column_facts(study: Study, roles: Roles) -> list[dict[str, Any]]:
@@ -40,19 +40,21 @@ def result_facts(
 ) -> dict[str, Any]:
     target = study.table.target
     return {
-        "rows_without_target": rows - len(study.table),
+        "rows_without_target": rows - study.table.rows,
+        "streamed": study.table.stream is not None,
         "columns": columns,
         "left_out": outcome.model.about.get("left_out", {}),
         "tuning": outcome.model.about.get("tuning"),
         "task": target.task,
         "targets": target.names,
         "labels": target.labels,
-        "rows_held_out": study.split.held,
-        "rows_before_scoring": study.split.learnt,
+        "rows_held_out": study.held,
+        "rows_scored": len(study.held_out),
+        "rows_before_scoring": study.learnt.rows,
         "scores": outcome.scores,
         "baseline": outcome.baseline,
         "rows_learnt": outcome.rows,
-        "learnt_from_all_rows": outcome.rows == len(study.table),
+        "learnt_from_all_rows": outcome.rows == study.table.rows,
     }
 
 
@@ -63,6 +65,8 @@ def print_plan(read: str, columns: list[dict[str, Any]], study: Study) -> None:
     if rest := Counter(kind for _, kind, _ in rows[_LISTED_COLUMNS:]):
         more = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
         print(f"  and {more}; --json lists them all")
+    if len(study.table) < study.table.rows:
+        print(f"  Values and gaps are counted in a sample of {len(study.table):,} rows.")
     target = study.table.target
     line = f"Task: {target.task} of {listed(target.names)}, {study.reason}."
     if target.labels:
@@ -110,6 +114,8 @@ def print_result(facts: dict[str, Any], roles: Roles) -> None:
         _print_tuning(facts["tuning"])
     if facts["scores"]:
         which = "the latest " if roles.time else ""
+        if facts["rows_scored"] < facts["rows_held_out"]:
+            which = f"{facts['rows_scored']:,} drawn from {which or 'the '}"
         apart = f", whose {roles.group!r} it never met" if roles.group else ""
         held, learnt = counted(facts["rows_held_out"], "held-out row"), facts["rows_before_scoring"]
         print(f"\nScore of a model of {learnt:,} rows on {which}{held}{printable(apart)}:")

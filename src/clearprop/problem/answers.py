@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,15 +57,24 @@ def choose_target(cells: Cells, names: Sequence[str], task: Task | None) -> tupl
     return Target(found, tuple(names), labels), reason
 
 
-def read_answers(cells: Cells, target: Target, tally: Tally | None = None) -> Answers:
-    """The answers in the target's columns. Rows without one are counted in a warning."""
+def read_answers(
+    cells: Cells, target: Target, tally: Tally | None = None, amounts: Sequence[Column] = ()
+) -> Answers:
+    """The answers in the target's columns. Rows without one are counted in a warning.
+
+    `amounts` tells how a regression's targets are spelt, where these cells alone might not.
+    """
     if target.task == "classification" and len(target.names) == 1:
         numbers = _label_numbers(cells.series(target.names[0]), target.labels)
         known = numbers.is_not_null().to_numpy()
         warn_unanswered(known, tally)
         return Answers(known, numbers.drop_nulls().to_numpy())
-    read = partial(_amounts, tally=tally) if target.task == "regression" else _yeses
-    table = np.column_stack([read(cells, name).cast(pl.Float64) for name in target.names])
+    if target.task == "regression":
+        amounts = amounts or [amounts_column(cells, name) for name in target.names]
+        columns = [values_of(cells, column, tally) for column in amounts]
+    else:
+        columns = [_yeses(cells, name).cast(pl.Float64) for name in target.names]
+    table = np.column_stack(columns)
     known = np.asarray(~np.isnan(table).any(axis=1))
     warn_unanswered(known, tally)
     if target.task != "classification":
@@ -103,10 +111,10 @@ def _joint_task(cells: Cells, names: Sequence[str]) -> tuple[Task, str]:
     return "multilabel", "as they hold yeses and noes"
 
 
-def _amounts(cells: Cells, name: str, tally: Tally | None) -> pl.Series:
+def amounts_column(cells: Cells, name: str) -> Column:
     if cells.infer(name).kind == "date":
         raise ValueError(f"the target {name!r} holds dates; give a number, such as of days")
-    return values_of(cells, cells.infer(name, "number"), tally)
+    return cells.infer(name, "number")
 
 
 def _yeses(cells: Cells, name: str) -> pl.Series:

@@ -16,13 +16,16 @@ from clearprop.tables.names import is_unnamed, listed
 
 
 def training_columns(
-    cells: Cells, without: Collection[str | None], kinds: Mapping[str | int, Kind]
+    cells: Cells,
+    without: Collection[str | None],
+    kinds: Mapping[str | int, Kind],
+    tally: Tally | None = None,
 ) -> tuple[list[Column], list[pl.Series]]:
     """Each column that is not in `without`, and its values. `kinds` overrides their kinds."""
     chosen = {cells.series(name).name: kind for name, kind in kinds.items()}
     names = [name for name in cells.frame.columns if name not in without]
     columns = [cells.infer(name, chosen.get(name)) for name in names]
-    return columns, [values_of(cells, column) for column in columns]
+    return columns, [values_of(cells, column, tally) for column in columns]
 
 
 def model_columns(model: Model, cells: Cells, tally: Tally | None = None) -> list[pl.Series]:

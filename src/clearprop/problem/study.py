@@ -8,13 +8,13 @@ import polars as pl
 from clearprop.core.arrays import Array
 from clearprop.model import Model, Task
 from clearprop.problem.answers import choose_target, read_answers
-from clearprop.problem.holdout import Split, default_share, split
+from clearprop.problem.holdout import default_share, split
 from clearprop.problem.inputs import training_columns, values_of
 from clearprop.problem.scores import Scores, baseline_scores, scores
 from clearprop.problem.table import Table, group_numbers
 from clearprop.recipe.options import FitOptions
 from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Kind
+from clearprop.tables.columns import Column, Kind
 from clearprop.tables.repeats import copied_rows
 
 _WORTH_REFITTING = 0.1
@@ -47,30 +47,30 @@ class Outcome:
 @dataclass(frozen=True)
 class Study:
     table: Table
-    """In the order of the split, so that each side is a slice."""
-    split: Split
+    learnt: Table
+    """The rows to learn from before scoring."""
+    held_out: Table
+    """The rows to score on: all those held out, unless the table is streamed and they are many."""
+    held: int
     reason: str
     """Why the task was chosen."""
     by_time: bool
-
-    @property
-    def held_out(self) -> Table:
-        return self.table[len(self.table) - self.split.held :]
+    digest: str
 
     def run(self, options: FitOptions, refit: bool | None) -> Outcome:
         """Fit and score. With `refit`, or by default where it pays, fit again to all the rows."""
-        table, learnt, held = self.table, self.table[: self.split.learnt], self.held_out
+        table, learnt, held = self.table, self.learnt, self.held_out
         if not len(held):
-            return Outcome(model := table.fit(options), len(table), model)
+            return Outcome(model := table.fit(options), table.rows, model)
         if refit is None:
-            refit = self.by_time or len(held) > _WORTH_REFITTING * len(table)
+            refit = self.by_time or self.held > _WORTH_REFITTING * table.rows
         if refit and options.time_limit:
             options = replace(options, time_limit=options.time_limit / 2)
         scored = learnt.fit(options)
-        outputs = scored.table_outputs(held.columns_for(scored))
+        outputs = scored.table_outputs(held.columns_for(scored.encoder), options.threads)
         return Outcome(
             table.fit(options) if refit else scored,
-            len(table if refit else learnt),
+            (table if refit else learnt).rows,
             scored,
             scores(table.target, outputs, held.answers),
             baseline_scores(table.target, learnt.answers, held.answers),
@@ -89,7 +89,7 @@ def plan_study(
     target, reason = choose_target(cells, roles.targets, task)
     known, answers = read_answers(cells, target)
     groups = None if roles.group is None else group_numbers(cells, roles.group)[known]
-    times = None if roles.time is None else _times(cells, roles.time, kinds.get(roles.time))[known]
+    times = None if roles.time is None else _times(cells, roles.time, kinds)[known]
     share = default_share(len(answers)) if share is None else share
 
     names = tuple(cells.frame.columns)
@@ -103,11 +103,17 @@ def plan_study(
         values[at] = values[at].gather(rows)
     groups = None if groups is None else groups[parts.order]
     table = Table(names, columns, values, target, answers[parts.order], groups=groups)
-    return Study(table, parts, reason, by_time=times is not None)
+    learnt, held_out = table[: parts.learnt], table[len(table) - parts.held :]
+    return Study(table, learnt, held_out, parts.held, reason, times is not None, table.digest())
 
 
-def _times(cells: Cells, name: str, kind: Kind | None) -> Array:
-    column = cells.infer(name, kind)
+def time_column(cells: Cells, name: str, kinds: Mapping[str | int, Kind]) -> Column:
+    column = cells.infer(name, kinds.get(name))
     if column.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} holds neither dates nor numbers, so it has no order")
-    return values_of(cells, column).to_physical().cast(pl.Float64).to_numpy()
+    return column
+
+
+def _times(cells: Cells, name: str, kinds: Mapping[str | int, Kind]) -> Array:
+    values = values_of(cells, time_column(cells, name, kinds))
+    return values.to_physical().cast(pl.Float64).to_numpy()

@@ -1,5 +1,6 @@
 """The rows to learn from, and the call of the recipe on them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,10 +11,12 @@ import polars as pl
 from clearprop.core.arrays import Array
 from clearprop.model import Model, Target
 from clearprop.problem.tally import Tally, tallying
-from clearprop.recipe.fit import fit_model
+from clearprop.recipe.fit import Stream, fit_model
 from clearprop.recipe.options import MAX_CLASSES, MAX_TARGETS, MAX_WEIGHTS, FitOptions
 from clearprop.tables.cells import Cells
 from clearprop.tables.columns import Column
+from clearprop.tables.encoder import Encoder
+from clearprop.tables.repeats import row_hashes
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Table:
     answers: Array
     weights: Array | None = None
     groups: Array | None = None
+    stream: Stream | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many it stands for: more than its length, if it is a stream's sample."""
+        return self.stream.extent.rows if self.stream else len(self)
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -44,7 +53,7 @@ class Table:
     def fit(self, options: FitOptions) -> Model:
         if len(self) < 2:
             raise ValueError(f"there is too little to learn from: {len(self)} sample rows")
-        if self.target.labels and np.ptp(self.answers) == 0:
+        if self.target.labels and not self.stream and np.ptp(self.answers) == 0:
             raise ValueError("the rows to learn from have only one class")
         outputs = len(self.target.labels) or self.answers.shape[1]
         sizes = np.array([len(self.columns), *(options.layers or ()), outputs], float)
@@ -52,16 +61,23 @@ class Table:
             raise ValueError(
                 f"these layers need {weights:,.0f} weights; the limit is {MAX_WEIGHTS:,}"
             )
-        model = fit_model(
-            self.columns, self.values, self.target, self.answers, options, self.weights, self.groups
-        )
+        rows = self.values, self.target, self.answers
+        model = fit_model(self.columns, *rows, options, self.weights, self.groups, self.stream)
         return replace(model, input_names=self.names)
 
-    def columns_for(self, model: Model) -> list[pl.Series]:
-        """The values that a model takes, if it was fitted to other rows of this table."""
-        assert model.encoder is not None
+    def columns_for(self, encoder: Encoder | None) -> list[pl.Series]:
+        """The values that an encoder takes, if it was fitted to other rows of this table."""
+        assert encoder is not None
         by_name = {values.name: values for values in self.values}
-        return [by_name[column.name] for column in model.encoder.columns]
+        return [by_name[column.name] for column in encoder.columns]
+
+    def digest(self, hashes: Array | None = None, *more: Array) -> str:
+        """Tells it from any other table. `hashes` are its `row_hashes`, if they are at hand."""
+        digest = hashlib.sha256(repr((self.columns, self.target)).encode())
+        hashes = row_hashes(self.values) if hashes is None and self.values else hashes
+        for array in (hashes, self.answers, self.weights, self.groups, *more):
+            digest.update(b"" if array is None else array.tobytes())
+        return digest.hexdigest()
 
 
 def check_classes(count: int) -> None:

@@ -44,6 +44,15 @@ class Tally:
         self._rows += len(known)
         self._answered += int(known.sum())
 
+    def add(self, other: "Tally") -> None:
+        """Take in the tally of a later part."""
+        self._filled += other._filled
+        self._unread += other._unread
+        self._examples = other._examples | self._examples
+        self._uninformed += other._uninformed
+        self._informed |= other._informed
+        self._rows, self._answered = self._rows + other._rows, self._answered + other._answered
+
     def report(self) -> None:
         """Warn of what was counted, or refuse a table that is of no use."""
         for column, count in self._unread.items():

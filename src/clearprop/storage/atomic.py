@@ -18,7 +18,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
     A link is followed, and permissions are kept. A device or a pipe is written to directly.
     """
-    if _is_stream(path):
+    if is_stream(path):
         with open(path, "wb") as stream:
             yield stream
         return
@@ -32,12 +32,12 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 def require_writable(path: FilePath) -> None:
     """Raise now the OSError that `replacing` would raise after a long computation."""
-    if not _is_stream(path):
+    if not is_stream(path):
         with _draft(path):
             pass
 
 
-def _is_stream(path: FilePath) -> bool:
+def is_stream(path: FilePath) -> bool:
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 

@@ -34,6 +34,8 @@ class Parts:
             raise NoRowsError("the table has no rows of data")
         self.columns = tuple(first.frame.columns)
         self.options = first.options
+        self.header = replace(first, frame=first.frame.clear(), events={})
+        """Cells of no rows, in which to look for columns."""
         self._parts = [replace(part, columns=self.columns) for part in parts]
         self._decimal = first.decimal
 

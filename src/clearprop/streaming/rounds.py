@@ -1,0 +1,177 @@
+"""A round of training: each lane has a shard, and the networks go from lane to lane.
+
+While there are no more lanes than networks, each network is in one lane at a time, and learns just
+as it would in one process. With more lanes, its copies learn side by side and are then averaged.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from clearprop.core.architecture import Architecture
+from clearprop.core.arrays import Array
+from clearprop.core.dataset import Dataset
+from clearprop.core.parameters import Parameters
+from clearprop.core.step import Memory
+from clearprop.recipe.ensemble import Member, View
+from clearprop.streaming.crews import Crew, Handle
+from clearprop.streaming.shards import Layout
+from clearprop.training import loop
+from clearprop.training.many import side_by_side
+from clearprop.training.schedules import Schedule
+from clearprop.training.settings import Settings
+from clearprop.training.state import State
+
+_MOMENTUM = 0.5
+"""Of the steps from one average to the next. It makes up for the steps that copies take at once."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A network between shards. It is all that travels."""
+
+    values: Array
+    """(3, parameters): their buffer, and Adam's two moments."""
+    clock: Array
+    loss: Array
+    """(2,): this epoch's sums of the losses and of the rows' weights."""
+    drift: Array
+    """The momentum of its averages. Empty while it has none."""
+
+    @classmethod
+    def of(cls, network: Parameters, memory: Memory, loss: Array) -> "Snapshot":
+        values = np.array([network.buffer, *memory.moments.values()])
+        return cls(values, memory.clock, loss, np.zeros(0, np.float32))
+
+
+@dataclass(frozen=True)
+class Pupil:
+    """What stays the same of a network."""
+
+    architecture: Architecture
+    settings: Settings
+    fold: int
+    seed: int
+    columns: Array
+    factors: Array | float
+    """As its `View` has them."""
+
+    @classmethod
+    def of(cls, member: Member, view: View, copies: float) -> "Pupil":
+        # An input's scale lasts for one call of `train`, and folding it in again and again
+        # compounds it. With this many rows, the first layer does as well alone.
+        settings = replace(member.settings, epochs=1, patience=None, input_scale=False)
+        if copies > 2:  # The average is less noisy than one copy, so each can be bolder.
+            assert callable(settings.schedule)
+            assert settings.batch_size
+            schedule = partial(_times, min((copies / 2) ** 0.5, 2), settings.schedule)
+            settings = replace(settings, schedule=schedule, batch_size=settings.batch_size // 2)
+        return cls(member.network.architecture, settings, member.fold, member.seed, *view[1:])
+
+
+@dataclass(frozen=True)
+class Course:
+    layout: Layout
+    pupils: Sequence[Pupil]
+
+
+def run_round(
+    crew: Crew,
+    course: Handle,
+    snapshots: list[Snapshot],
+    shards: Sequence[Handle],
+    numbers: Sequence[int],
+    span: tuple[float, float],
+    round_number: int,
+) -> list[Snapshot]:
+    """Have every network learn from one shard of each lane: those with these `numbers`.
+
+    `span` is the part of the whole schedule that this round takes.
+    """
+    lanes, count = len(numbers), len(snapshots)
+    # A style's members are neighbours, so each party gets its share of the slower style.
+    parties = [range(first, count, min(lanes, count)) for first in range(min(lanes, count))]
+    states = [crew.share([snapshots[at] for at in party]) for party in parties]
+    marks = np.linspace(*span, len(parties) + 1).tolist()
+    for turn in range(len(parties)):
+        for at, party in enumerate(parties):
+            hosts = range((at - turn) % len(parties), lanes, len(parties))
+            visit = partial(_visit, party, marks[turn], marks[turn + 1])
+            copies = [
+                crew.submit(
+                    lane, visit, course, states[at], shards[numbers[lane]], round_number, lane
+                )
+                for lane in hosts
+            ]
+            merged = crew.submit(hosts[0], _merge, states[at], copies) if lanes > count else None
+            states[at] = copies[0] if merged is None else merged
+    results = crew.gather(states)
+    return [results[at % len(parties)][at // len(parties)] for at in range(count)]
+
+
+def _visit(
+    party: range,
+    start: float,
+    end: float,
+    course: Course,
+    snapshots: list[Snapshot],
+    shard: Array,
+    *occasion: int,
+) -> list[Snapshot]:
+    table, folds = course.layout.unpack(shard)
+    assert isinstance(table.inputs, np.ndarray)
+    views: dict[int, Array] = {}
+    runs = []
+    for at, snapshot in zip(party, snapshots, strict=True):
+        pupil = course.pupils[at]
+        if (key := id(pupil.columns)) not in views:
+            whole = len(pupil.columns) == table.inputs.shape[1]
+            inputs = table.inputs if whole else table.inputs.take(pupil.columns, axis=1)
+            views[key] = inputs * pupil.factors if np.ndim(pupil.factors) else inputs
+        rows = np.flatnonzero(folds != pupil.fold).astype(np.int32)
+        data = replace(table, inputs=views[key], chosen=rows)
+        seed = int(np.random.default_rng([pupil.seed, *occasion]).integers(2**62))
+        runs.append(partial(_learn, pupil, snapshot, data, seed, start, end))
+    settings = course.pupils[0].settings
+    return side_by_side(runs, settings.threads, False, settings.device, here=True)
+
+
+def _learn(
+    pupil: Pupil,
+    snapshot: Snapshot,
+    data: Dataset,
+    seed: int,
+    start: float,
+    end: float,
+    report: loop.Report,
+) -> Snapshot:
+    if not len(data):
+        return snapshot
+    network = Parameters(pupil.architecture)
+    memory = Memory(network, "adam")
+    network.buffer[:], memory.moments["m"][:], memory.moments["v"][:] = snapshot.values
+    memory.clock[:] = snapshot.clock
+    whole = pupil.settings.schedule
+    assert callable(whole)
+    settings = replace(pupil.settings, schedule=lambda done: whole(start + done * (end - start)))
+    [loss] = loop.train(network, State(seed, memory=memory), data, settings, report=report).loss
+    return Snapshot.of(network, memory, snapshot.loss + data.total_weight * np.array([loss, 1]))
+
+
+def _merge(before: list[Snapshot], copies: list[list[Snapshot]]) -> list[Snapshot]:
+    return list(map(_averaged, before, zip(*copies, strict=True)))
+
+
+def _averaged(before: Snapshot, copies: Sequence[Snapshot]) -> Snapshot:
+    """The copies' mean, and then a step of Nesterov's momentum along the way that it has come."""
+    values = np.mean([copy.values for copy in copies], axis=0)
+    drift = values[0] - before.values[0] + (_MOMENTUM * before.drift if len(before.drift) else 0)
+    values[0] += _MOMENTUM * drift
+    loss = before.loss + sum(copy.loss - before.loss for copy in copies)
+    return Snapshot(values, copies[0].clock, loss, drift)
+
+
+def _times(factor: float, schedule: Schedule, done: Array) -> Array | float:
+    return factor * schedule(done)

@@ -1,0 +1,84 @@
+"""A streamed table as the recipe takes it, and the plan of how it is dealt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from clearprop.core.arrays import Array
+from clearprop.recipe.ensemble import Ensemble
+from clearprop.recipe.options import FitOptions
+from clearprop.recipe.problem import Extent, Problem
+from clearprop.streaming.crews import Handle
+from clearprop.streaming.ensemble import StreamedEnsemble
+from clearprop.streaming.rows import Reader, Rows
+from clearprop.streaming.shards import Dealer, Judges
+from clearprop.streaming.survey import Survey
+from clearprop.tables.signals import MOST_CELLS, Detail, Encoded
+
+SHARD_ROWS, _SHARD_CELLS, _MOST_SHARDS = 2**16, 2**23, 4096
+"""Every part gives every shard a piece, so past the most shards it is they that grow."""
+ROWS_PER_COPY = 250_000
+"""Copies of a network divide its steps. With fewer rows than this each, it ends up worse."""
+_AVERAGES = 16
+"""The fewest in an epoch."""
+_SAMPLE_CELLS = 48_000_000
+_RAMPED_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class StreamedTable:
+    """A `recipe.fit.Stream`: the rows below `cut`, or all."""
+
+    survey: Survey
+    reader: Reader
+    sample: Rows
+    cut: float | None
+    counts: Array
+    """(parts,): its rows."""
+    extremes: Array
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(int(self.counts.sum()), self.extremes)
+
+    def thinned(self, detail: Detail) -> Detail:
+        """Ramps fall with the rows, as they do in memory. Categories need only fit the sample."""
+        each = MOST_CELLS // min(self.extent.rows, _RAMPED_ROWS) // len(self.reader.columns)
+        inputs = min(detail.inputs, _SAMPLE_CELLS // len(self.sample))
+        return replace(detail, ramps=min(detail.ramps, max(each - 1, 0)), inputs=inputs)
+
+    def ensemble(
+        self, encoded: Encoded, problem: Problem, folds: Array, members: int, options: FitOptions
+    ) -> Ensemble:
+        crew, rows, networks = self.survey.crew, problem.rows, 2 * members
+        lanes = min(crew.slots(), networks * max(rows // ROWS_PER_COPY, 1))
+        if journal := options.journal:  # The weights depend on them, so a resumed fit keeps them.
+            noted = journal.get(f"{rows}") or {"lanes": np.array([lanes])}
+            journal.put(f"{rows}", noted)
+            lanes = int(noted["lanes"][0])
+        shards = rows / min(SHARD_ROWS, _SHARD_CELLS / encoded.encoder.width)
+        shards = max(min(shards, _MOST_SHARDS), _AVERAGES * lanes / networks * (lanes > networks))
+        weights = self.sample.table.weights
+        dealer = Dealer(
+            self.reader,
+            encoded.encoder,
+            np.array(problem.target.centres),
+            np.array(problem.target.scales),
+            1.0 if weights is None else float(weights.max()),
+            Judges.of(self.sample, folds, members),
+            self.cut,
+            self.survey.rate,
+            self.counts,
+            lanes * int(np.ceil(shards / lanes)),
+        )
+        deal = partial(self._deal, dealer, folds, encoded.held_out, lanes)
+        return StreamedEnsemble(encoded, problem, folds, members, options, crew, lanes, deal)
+
+    def _deal(
+        self, dealer: Dealer, folds: Array, numbers: dict[int, Array], lanes: int
+    ) -> Sequence[Handle]:
+        parts, depths = self.survey.parts, list(map(dealer.depth, self.counts.tolist()))
+        last = dealer.pile(self.sample, folds, numbers, len(parts), len(self.sample))
+        return self.survey.crew.deal(dealer, parts, depths, last, lanes)
