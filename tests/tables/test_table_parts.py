@@ -19,7 +19,7 @@ from clearprop.tables.cells import Cells, ReadOptions
 from clearprop.tables.columns import Column
 from clearprop.tables.formats import delimited
 from clearprop.tables.formats.records import Records
-from clearprop.tables.parts import Parts, open_parts, open_table
+from clearprop.tables.parts import Parts, open_parts, open_table, parquet
 from clearprop.tables.read import read_cells
 
 ROWS = 600
@@ -78,6 +78,17 @@ def test_parts_pickled_and_read_in_any_order_give_the_whole_file(tmp_path, conte
     cells = parts.joined([pickle.loads(each).read() for each in reversed(pickles)][::-1])
     assert_frame_equal(cells.frame.cast({"id": int}), TABLE)
     assert (cells.notes, cells.options) == (whole.notes, whole.options)
+
+
+@pytest.mark.parametrize(("group_rows", "huge"), [(7, 10**9), (250, 10**9), (250, 1000)])
+def test_row_groups_of_any_size_give_bounded_parts(tmp_path, monkeypatch, group_rows, huge):
+    monkeypatch.setattr(parquet, "_HUGE_GROUP_BYTES", huge)
+    TABLE.write_parquet(tmp_path / "t", row_group_size=group_rows, compression="uncompressed")
+    parts = open_table(tmp_path / "t")
+    assert_frame_equal(parts.whole().frame, TABLE)
+    assert 10 < max(part.read().frame.height for part in parts) < 35
+    assert parts[-1].name.endswith(f" to {ROWS}")
+    assert parts[0].temporary == (huge == 1000)
 
 
 def test_a_last_row_that_only_says_total_is_data(tmp_path):

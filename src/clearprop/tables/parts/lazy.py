@@ -5,8 +5,6 @@ temporary files, or on the workers if there is a Dask client.
 """
 
 import sys
-import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,13 +14,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from clearprop.tables.cells import Cells, ReadOptions
+from clearprop.tables.cells import Cells
 from clearprop.tables.frames import frame_cells
 from clearprop.tables.parts.part import Drawn, Part, naming
-from clearprop.tables.parts.scratch import Scratch
+from clearprop.tables.parts.scratch import Scratch, Sized, spill
 from clearprop.tables.parts.sizes import frame_bytes, large_bytes, part_bytes
-
-Sized = tuple[Part, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,16 +29,6 @@ class HeldPart(Part):
 
     def _read(self) -> Cells:
         return self.cells
-
-
-@dataclass(frozen=True, kw_only=True)
-class SpilledPart(Part):
-    path: Path
-    options: ReadOptions
-    temporary: bool = True
-
-    def _read(self) -> Cells:
-        return Cells(pl.read_ipc(self.path.read_bytes()), self.options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +75,7 @@ def polars_parts(table: pl.LazyFrame, day_first: bool | None, scratch: Scratch) 
         held.append(frame_cells(batch, day_first))
         size += frame_bytes(batch)
         while held and size > large_bytes():
-            parts += _spill(held.pop(0), f"batch {len(parts) + 1:,}", scratch.folder)
+            parts += spill(held.pop(0), f"batch {len(parts) + 1:,}", scratch.folder)
     return parts or [(HeldPart(name="the table", cells=c), frame_bytes(c.frame)) for c in held]
 
 
@@ -97,8 +83,8 @@ def dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Siz
     from dask.delayed import delayed
 
     if (client := _client()) is None:
-        spill = delayed(partial(_spill_partition, day_first=day_first, folder=scratch.folder))
-        tasks = [spill(each, f"partition {at}") for at, each in enumerate(table.to_delayed())]
+        spilling = delayed(partial(_spill_partition, day_first=day_first, folder=scratch.folder))
+        tasks = [spilling(each, f"partition {at}") for at, each in enumerate(table.to_delayed())]
         return [sized for spilled in delayed(tasks).compute() for sized in spilled]
     parts = [
         WorkerPart(name=f"partition {at}", partition=future, day_first=day_first)
@@ -124,13 +110,4 @@ def _cells_bytes(cells: Cells) -> int:
 
 def _spill_partition(table: Any, name: str, day_first: bool | None, folder: Path) -> list[Sized]:
     with naming(name):
-        return list(_spill(frame_cells(table, day_first), name, folder))
-
-
-def _spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
-    frame = cells.frame
-    rows = part_bytes(frame.width) * frame.height // max(frame_bytes(frame), 1)
-    pieces = max(round(frame.height / max(rows, 1)), 1)
-    for piece in frame.iter_slices(max(-(-frame.height // pieces), 1)):
-        piece.write_ipc(path := folder / uuid.uuid4().hex)
-        yield SpilledPart(name=name, path=path, options=cells.options), frame_bytes(piece)
+        return list(spill(frame_cells(table, day_first), name, folder))

@@ -4,14 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from clearprop.core.arrays import Array
-from clearprop.tables.cells import Cells
-from clearprop.tables.formats.detect import reporting_damage
+from clearprop.tables.cells import Cells, NoRowsError, ReadOptions
+from clearprop.tables.formats.detect import read_file, reporting_damage
 from clearprop.tables.names import fold_name, listed
 
 
@@ -67,6 +68,20 @@ class Part(ABC):
         elif self.columns and tuple(frame.columns) != self.columns:
             frame = _with_columns(frame, self.columns)
         return replace(cells, frame=frame, is_part=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilePart(Part):
+    """A whole file."""
+
+    path: Path
+    options: ReadOptions
+
+    def _read(self) -> Cells:
+        try:
+            return read_file(self.path, self.options)
+        except NoRowsError:
+            return Cells(pl.DataFrame(), self.options)
 
 
 def chosen(rows: int, share: float, random: np.random.Generator) -> Array:
