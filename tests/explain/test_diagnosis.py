@@ -10,6 +10,7 @@ from sklearn.preprocessing import scale
 
 import clearprop as cp
 from clearprop.cli import examples
+from clearprop.core.activations import ACTIVATIONS, HIDDEN, Activation, z
 
 SOFTMAX = {"output": "softmax", "loss": "cross_entropy"}
 RELU, LINEAR = {"activation": "relu"}, {"output": "identity"}
@@ -120,3 +121,14 @@ def test_the_default_models_of_public_tables_are_healthy(shared, name):
         fitted, mlp, y = cp.TableRegressor(), cp.MLPRegressor(random_state=0), scale(y)
     assert fitted.fit(X, y).diagnose(X, y).findings == ()
     assert mlp.fit(numbers, y).diagnose(numbers, y).findings == ()
+
+
+def test_a_new_activation_is_judged_by_its_formulas(monkeypatch):
+    softsign = Activation(z / (1 + abs(z)), 1 / ((1 + abs(z)) * (1 + abs(z))))
+    for known in HIDDEN, ACTIVATIONS:
+        monkeypatch.setitem(known, "softsign", softsign)
+    net = cp.Network(2, 8, 1, activation="softsign", output="softsign", seed=0)
+    net.biases[0][:] = 50
+    found = net.diagnose(MOONS[0], 3.0 * MOONS[1][:, None])
+    assert {"saturated", "unscaled_targets"} <= found.kinds
+    assert "stays between -1 and 1" in str(found)
