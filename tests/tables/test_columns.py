@@ -223,3 +223,16 @@ def test_find_column():
 
 def test_unique_names():
     assert unique_names([" a ", "", "a_2", "a"]) == ["a", "column_1", "a_2", "a_3"]
+
+
+@pytest.mark.parametrize("written", [2, 20, 38])
+def test_serial_numbers_beside_dates_are_dates(written):
+    days = [datetime(2023, 3, 15) + timedelta(at) for at in range(40)]
+    cells = [f"{day:%Y-%m-%d}" if at < written else str(45_000 + at) for at, day in enumerate(days)]
+    series = pl.Series("x", cells)
+    assert convert_column(series, infer_column(series)).values.to_list() == days
+
+
+@pytest.mark.parametrize("cells", [["2023-03-15"], ["2023-03-15", "2023-03-16", *"1234567"]])
+def test_stray_dates_leave_amounts_as_numbers(cells):
+    assert infer_column(pl.Series("x", [*cells, *map(str, range(45_000, 45_040))])).kind == "number"

@@ -222,10 +222,15 @@ def _text_kind(cells: pl.Series, text: pl.Series) -> Kind:
     if 2 * text.str.contains(r"\d").sum() < len(text) or _is_codes(text):
         return "category"
     mark = numbers.proven_mark(text) or "."
-    if _mostly_read(text, numbers.parse(text, mark, numbers.common_unit(text))):
+    amounts = numbers.parse(text, mark, numbers.common_unit(text))
+    if amounts.null_count() <= 1 and _mostly_read(text, amounts):
         return "number"
-    either = dates.parse(text, day_first=True).fill_null(dates.parse(text, day_first=False))
-    return "date" if _mostly_read(text, either) else "category"
+    written = dates.parse(text, day_first=True).fill_null(dates.parse(text, day_first=False))
+    # Beside dates, serial numbers are dates that have lost their format.
+    moments = written.fill_null(dates.parse_numbers(text)) if written.count() > 1 else written
+    if moments.count() > amounts.count() and _mostly_read(text, moments):
+        return "date"
+    return "number" if _mostly_read(text, amounts) else "category"
 
 
 def _mostly_read(text: pl.Series, values: pl.Series) -> bool:
