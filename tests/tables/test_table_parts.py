@@ -64,6 +64,7 @@ SPELLINGS = {
     "semicolons": "sep=;\n" + TABLE.write_csv(separator=";"),
     "titles and gaps": "Report\n\n" + CSV.replace("\n300,", "\n,,\nid,x,note\n300,").rstrip(),
     "totals": CSV + f",{TABLE['x'].sum()},Total\n",
+    "empty parts": CSV.replace("note\n", "note\n" + ",,\n" * 5) + ",,\n" * 500,
     "trailing separator": TABLE.with_columns(pl.lit(None).alias(" ")).write_csv(),
 }
 
@@ -95,10 +96,10 @@ def test_a_last_row_that_only_says_total_is_data(tmp_path):
     assert open_parts(written(tmp_path, CSV + "5,1.5,Total\n")).whole().frame.height == ROWS + 1
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.text('a," \n', max_size=30))
-def test_rows_end_where_the_csv_module_ends_them(text):
-    lines = (text + '\n"\n",\nend\n').splitlines(keepends=True)
+@settings(max_examples=500)
+@given(st.text('a," \n', max_size=30), st.sampled_from(['\n"\n",\nend\n', "\n"]))
+def test_rows_end_where_the_csv_module_ends_them(text, ending):
+    lines = (text + ending).splitlines(keepends=True)
     reader = csv.reader(lines, skipinitialspace=True)
     expected = [len("".join(lines[: reader.line_num])) for _ in reader]
     assert Records(",", "utf-8").ends("".join(lines).encode()).tolist() == [0, *expected]

@@ -19,36 +19,39 @@ class Records:
         inside = b"[^%s\r\n]" % re.escape(gaps)
         quoted = b'(?<!%s) *+"[^"]*+(?:""[^"]*+)*+"' % inside
         row = b'(?:[^"\n ]++|%s|(?<=%s)[ "]| ++(?!"))*+\n' % (quoted, inside)
-        self._row, self._rows = re.compile(row), re.compile(b"(?:%s)*+" % row)
+        self._row = re.compile(row)
+        self._may_precede_opening = np.isin(np.arange(256), list(gaps + b'\r\n"'))
 
     def ranges(self, file: IO[bytes], size: int) -> Iterator[tuple[int, int, int]]:
         """The start, stop and lines of each run of whole rows, of about `size` bytes."""
         start = file.tell()
         while data := file.read(size) + file.readline():
-            while not (length := self._whole_rows(data)):
+            while not len(ends := self._whole_row_ends(data)):
                 if len(data) > size + _LONGEST_QUOTE or not (more := file.read(len(data))):
-                    length = len(data)  # The last line, or a quote that the reader will refuse.
+                    ends = np.array(
+                        [len(data)]
+                    )  # The last line, or a quote that the reader will refuse.
                     break
                 data += more + file.readline()
-            lines = np.count_nonzero(_newlines(data)[:length]) + (data[length - 1] != ord("\n"))
+            length = int(ends[-1])
+            lines = np.count_nonzero(np.frombuffer(data, np.uint8, length - 1) == ord("\n")) + 1
             yield start, start + length, int(lines)
             start = file.seek(start + length)
 
     def ends(self, data: bytes) -> Array:
         """(rows + 1,): 0, and the offset after each row."""
-        if b'"' in data:
-            rows = self._row.finditer(data, 0, self._whole_rows(data))
-            ends = np.fromiter((row.end() for row in rows), np.intp)
-        else:
-            ends = np.flatnonzero(_newlines(data)) + 1
-        return np.unique(np.r_[0, ends, len(data)])
+        return np.unique(np.r_[0, self._whole_row_ends(data), len(data)])
 
-    def _whole_rows(self, data: bytes) -> int:
+    def _whole_row_ends(self, data: bytes) -> Array:
+        codes = np.frombuffer(data, np.uint8)
+        ends = np.flatnonzero(codes == ord("\n")) + 1
         if b'"' not in data:
-            return data.rfind(b"\n") + 1
-        rows = self._rows.match(data)
-        return rows.end() if rows else 0
-
-
-def _newlines(data: bytes) -> Array:
-    return np.asarray(np.frombuffer(data, np.uint8) == ord("\n"))
+            return ends
+        quotes = np.flatnonzero(codes == ord('"'))
+        openings = quotes[::2]
+        if self._may_precede_opening[codes[openings[openings > 0] - 1]].all():
+            return np.asarray(ends[quotes.searchsorted(ends) % 2 == 0])  # None is a stray.
+        found = [0]
+        while row := self._row.match(data, found[-1]):
+            found.append(row.end())
+        return np.array(found[1:], np.intp)

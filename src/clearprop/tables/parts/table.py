@@ -85,12 +85,17 @@ class Parts:
         return Sample(self.joined(held), total)
 
     def _filled(self) -> Iterator[Cells]:
-        events: dict[str, tuple[int, str]] = {}  # An empty part's are told with the next one's.
-        for cells in map(Part.read, self):
-            events = added_events(events, cells.events)
-            if cells.frame.height:
-                yield replace(cells, events=events)
-                events = {}
+        """The cells of the parts that have rows. The others' events go to a neighbour."""
+        parts = map(Part.read, self)
+        held = next(parts)
+        for cells in parts:
+            if held.frame.height and cells.frame.height:
+                yield held
+                held = cells
+            else:
+                filled = held if held.frame.height else cells
+                held = replace(filled, events=added_events(held.events, cells.events))
+        yield held
 
     def joined(self, parts: Iterable[Cells]) -> Cells:
         """Some parts' cells as one table. A column that is text in any is text in all."""
