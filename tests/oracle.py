@@ -3,10 +3,25 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
+import scipy.sparse
 
 import clearprop as cp
 from clearprop.core.backprop import backpropagate
 from clearprop.core.parameters import Parameters
+
+# A large epsilon keeps Adam from amplifying rounding errors in gradients that are nearly zero.
+ADAM, ADAMW = cp.Adam(0.01, epsilon=1e-3), cp.AdamW(0.01, 0.8, 0.9, 1e-3, decay=0.5)
+CASES = [
+    ("relu", "softmax", "cross_entropy", ADAM),
+    ("sigmoid", "sigmoid", "squared_error", cp.SGD(0.05)),
+    ("tanh", "sigmoid", "cross_entropy", cp.SGD(0.01, momentum=0.9)),
+    ("leaky_relu", "identity", "absolute_error", cp.SGD(0.01, momentum=0.5, nesterov=True)),
+    ("selu", "tanh", "huber", ADAMW),
+    ("silu", "exp", "poisson", ADAM),
+    ("mish", "softmax", "squared_error", cp.SGD(0.05)),
+    ("identity", "identity", "squared_error", cp.RPROP(0.001)),
+]
 
 
 def in_float64(parameters):
@@ -90,3 +105,39 @@ def train(
     parameters.weights[:], parameters.biases[:] = values[:depth], values[depth : 2 * depth]
     total = weights.sum() if reduction == "mean" else 1
     return parameters, losses / total, penalties / total
+
+
+def assert_trains_like_numpy(net, X, Y, sparse=False, device="cpu", **keywords):
+    tolerance = 1e-10 if net.architecture.dtype == "float64" else 1e-4
+    expected, losses, penalties = train(net, X, Y, **keywords)
+    X = scipy.sparse.csr_array(X) if sparse else X
+    history = net.train(X, Y, shuffle=False, device=device, precision="full", **keywords)
+    for ours, theirs in zip(
+        [*net.weights, *net.biases, history.loss, history.penalty],
+        [*expected.weights, *expected.biases, losses, penalties],
+        strict=True,
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance / 10)
+    padding = net.parameters.buffer.copy()
+    for views in net.parameters.views(padding):
+        views[:] = [0 * view for view in views]
+    assert not padding.any()
+
+
+def assert_dropout_is_fair_backpropagation(rows, width, device="cpu"):
+    """With one-hot inputs and targets, row r alone moves input r's weights: that shows its mask."""
+    net = cp.Network(rows, width, 1, activation="tanh", output="identity", dtype="float64", seed=0)
+    before, X, Y = in_float64(net.parameters), np.eye(rows), np.full((rows, 1), 5.0)
+    keywords = {"optimizer": cp.SGD(1e-3), "epochs": 1, "batch_size": rows, "reduction": "sum"}
+    net.train(X, Y, dropout=0.3, device=device, **keywords)
+    kept = (net.weights[0] != before.weights[0]).T
+    assert kept.mean() == pytest.approx(0.7, abs=2 / np.sqrt(kept.size))
+    assert len(np.unique(kept, axis=0)) == rows
+    expected = backpropagate(before, X, Y, masks=[kept / 0.7])
+    for old, new, layer in zip(before.weights, net.weights, expected.layers, strict=True):
+        np.testing.assert_allclose(new, old - 1e-3 * layer.dw, atol=1e-12)
+
+    middle = net.weights[0].copy()
+    net.train(X, Y, dropout=0.3, device=device, **keywords)
+    agreement = (kept == (net.weights[0] != middle).T).mean()
+    assert agreement == pytest.approx(0.7**2 + 0.3**2, abs=2 / np.sqrt(kept.size))

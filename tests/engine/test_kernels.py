@@ -6,25 +6,14 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from oracle import ADAMW, CASES, assert_trains_like_numpy
 
 import clearprop as cp
 from clearprop.core.activations import ACTIVATIONS, HIDDEN
-from clearprop.core.backprop import backpropagate, forward
+from clearprop.core.backprop import forward
 from clearprop.core.losses import LOSSES
 from clearprop.core.optimizers import RULES
 
-# A large epsilon keeps Adam from amplifying rounding errors in gradients that are nearly zero.
-ADAM, ADAMW = cp.Adam(0.01, epsilon=1e-3), cp.AdamW(0.01, 0.8, 0.9, 1e-3, decay=0.5)
-CASES = [
-    ("relu", "softmax", "cross_entropy", ADAM),
-    ("sigmoid", "sigmoid", "squared_error", cp.SGD(0.05)),
-    ("tanh", "sigmoid", "cross_entropy", cp.SGD(0.01, momentum=0.9)),
-    ("leaky_relu", "identity", "absolute_error", cp.SGD(0.01, momentum=0.5, nesterov=True)),
-    ("selu", "tanh", "huber", ADAMW),
-    ("silu", "exp", "poisson", ADAM),
-    ("mish", "softmax", "squared_error", cp.SGD(0.05)),
-    ("identity", "identity", "squared_error", cp.RPROP(0.001)),
-]
 # Every case on every width, and every width in both precisions.
 TARGETS = [("avx512", "float64"), ("avx512", "float32"), ("avx2", "float32"), ("neon", "float64")]
 MATRIX = [(*target, *case) for target in TARGETS for case in CASES] + [
@@ -32,23 +21,6 @@ MATRIX = [(*target, *case) for target in TARGETS for case in CASES] + [
     for target in [("avx2", "float64"), ("neon", "float32"), ("sse", "float32")]
 ]
 AWKWARD = st.sampled_from([1, 2, 3, 7, 15, 16, 17, 33, 41, 70, 130])
-
-
-def assert_trains_like_numpy(net, X, Y, sparse=False, **keywords):
-    tolerance = 1e-10 if net.architecture.dtype == "float64" else 1e-4
-    expected, losses, penalties = oracle.train(net, X, Y, **keywords)
-    X = scipy.sparse.csr_array(X) if sparse else X
-    history = net.train(X, Y, shuffle=False, **keywords)
-    for ours, theirs in zip(
-        [*net.weights, *net.biases, history.loss, history.penalty],
-        [*expected.weights, *expected.biases, losses, penalties],
-        strict=True,
-    ):
-        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance / 10)
-    padding = net.parameters.buffer.copy()
-    for views in net.parameters.views(padding):
-        views[:] = [0 * view for view in views]
-    assert not padding.any()
 
 
 def test_the_cases_cover_every_formula():
@@ -142,22 +114,7 @@ def test_any_number_of_threads_gives_the_same_bits(sizes, rows, batch_size):
 
 @pytest.mark.parametrize(("rows", "width"), [(1, 400), (40, 40), (150, 150), (300, 300)])
 def test_dropout_is_backpropagation_through_a_fair_mask(rows, width):
-    """With one-hot inputs and targets, row r alone moves input r's weights: that shows its mask."""
-    net = cp.Network(rows, width, 1, activation="tanh", output="identity", dtype="float64", seed=0)
-    before, X, Y = oracle.in_float64(net.parameters), np.eye(rows), np.full((rows, 1), 5.0)
-    keywords = {"optimizer": cp.SGD(1e-3), "epochs": 1, "batch_size": rows, "reduction": "sum"}
-    net.train(X, Y, dropout=0.3, **keywords)
-    kept = (net.weights[0] != before.weights[0]).T
-    assert kept.mean() == pytest.approx(0.7, abs=2 / np.sqrt(kept.size))
-    assert len(np.unique(kept, axis=0)) == rows
-    expected = backpropagate(before, X, Y, masks=[kept / 0.7])
-    for old, new, layer in zip(before.weights, net.weights, expected.layers, strict=True):
-        np.testing.assert_allclose(new, old - 1e-3 * layer.dw, atol=1e-12)
-
-    middle = net.weights[0].copy()
-    net.train(X, Y, dropout=0.3, **keywords)
-    agreement = (kept == (net.weights[0] != middle).T).mean()
-    assert agreement == pytest.approx(0.7**2 + 0.3**2, abs=2 / np.sqrt(kept.size))
+    oracle.assert_dropout_is_fair_backpropagation(rows, width)
 
 
 @settings(max_examples=40)

@@ -9,7 +9,7 @@ from clearprop.core.checks import require_choice
 from clearprop.core.dataset import Dataset
 
 PRECISIONS = ("tf32", "full")
-"""Of a GPU's float32 products. TF32 rounds their factors to 10 bits, and adds in float32."""
+"""Of a GPU's float32 products. TF32 keeps 10 bits of their factors, and adds in float32."""
 
 
 class Epochs(NamedTuple):

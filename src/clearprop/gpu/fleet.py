@@ -1,0 +1,112 @@
+"""Networks that are alike enough to share launches, and their numbers on the GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearprop.core.arrays import Array, round_up
+from clearprop.core.parameters import Parameters
+from clearprop.core.step import Block, Memory, Step
+from clearprop.gpu.card import Card, fetch, put
+from clearprop.gpu.kernels.records import Arrays
+from clearprop.gpu.plan import Plan, layers_of
+
+
+@dataclass(eq=False)
+class Member:
+    parameters: Parameters
+    step: Step
+    memory: Memory
+    precision: str
+    card: Card
+    fleet: Fleet | None = None
+    index: int = 0
+
+    @property
+    def kind(self) -> object:
+        """What a fleet has in common."""
+        step = self.step
+        shape = self.parameters.architecture, step.batch_size, bool(step.input_scale)
+        return *shape, self.memory.rule, step.reduction, self.precision, self.card
+
+
+class Fleet:
+    """Between runs the host's weights are the true ones, so that callers may read or edit them.
+
+    The optimiser's memory stays on the GPU until it is asked for.
+    """
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        first, steps = members[0], [member.step for member in members]
+        architecture, count = first.parameters.architecture, len(members)
+        self.card, self.layers, self.dtype = first.card, layers_of(architecture), architecture.dtype
+        self._length = length = len(first.parameters.buffer)
+        scales = round_up(architecture.sizes[0], 16) if first.step.input_scale else 0
+        self.plan = Plan(
+            depth=architecture.depth,
+            scale=length if scales else 0,
+            size=length + scales,
+            loss=f"{architecture.loss}/{architecture.output}",
+            precision="tf32" if (first.precision, self.dtype) == ("tf32", "float32") else "ieee",
+            batch=first.step.batch_size,
+            rule=first.memory.rule,
+            moments=len(first.memory.moments),
+            reduction=first.step.reduction,
+            l2=any(step.l2 for step in steps),
+            dropout=any(any(step.dropout) for step in steps),
+        )
+        self._inputs = architecture.sizes[0]
+        self._mirror = np.zeros((count, self.plan.size), self.dtype)
+        """The host's weights as they were when they last agreed with the GPU's."""
+        for index, member in enumerate(members):
+            member.fleet, member.index = self, index
+            self._reflect(member)
+        planes = {"w": self.card.copy_of(self._mirror, "The networks")}
+        for name in first.memory.moments:
+            moments = np.zeros_like(self._mirror)
+            np.stack([member.memory.moments[name] for member in members], out=moments[:, :length])
+            planes[name] = self.card.copy_of(moments, "The optimiser")
+        self.arrays = Arrays(
+            *(planes.get(name, planes["w"]) for name in "wmv"),
+            *(
+                self.card.copy_of(np.array(values, self.dtype), "The settings")
+                for values in (list(map(_factors, steps)), [(*step.dropout, 0) for step in steps])
+            ),
+        )
+        self.clocks = np.array([member.memory.clock for member in members])
+
+    def _reflect(self, member: Member) -> None:
+        """The scales start at 1, as the host's weights have them folded in."""
+        row = self._mirror[member.index]
+        row[: self._length], row[self._length :][: self._inputs] = member.parameters.buffer, 1
+
+    def send_edits(self, members: Sequence[Member]) -> None:
+        for member in members:
+            known = self._mirror[member.index]
+            if not np.array_equal(known[: self._length], member.parameters.buffer):
+                self._reflect(member)
+                put(self.arrays.w[member.index], known)
+
+    def fetch_weights(self, members: Sequence[Member]) -> None:
+        fetched = fetch(self.arrays.w)
+        for member in members:
+            parameters, numbers = member.parameters, fetched[member.index]
+            parameters.buffer[:] = numbers[: self._length]
+            if self.plan.scale:
+                with np.errstate(all="ignore"):  # The loop reports divergence.
+                    parameters.weights[0][...] *= numbers[self._length :][: self._inputs]
+            self._reflect(member)
+
+    def fetch_memory(self, member: Member) -> None:
+        member.memory.clock[:] = self.clocks[member.index]
+        for name, moments in member.memory.moments.items():
+            moments[:] = fetch(getattr(self.arrays, name)[member.index, : self._length])
+
+
+def _factors(step: Step) -> Array:
+    """(blocks, 2), in the kernels' order."""
+    blocks = [block for pair in zip(step.weights, step.biases, strict=True) for block in pair]
+    return np.array([(block.rate, block.decay) for block in (*blocks, step.input_scale or Block())])
