@@ -7,7 +7,7 @@ BENCH := $(UNPINNED) $(BIN)/python -m
 # orbital pins an old onnx, so it gets an environment of its own.
 ORBITAL := .venv/orbital
 
-.PHONY: demo test bench bench-tables bench-sql
+.PHONY: demo test bench bench-gpu bench-tables bench-sql
 
 demo: .venv/has-base
 	$(BIN)/clearprop demo digits
@@ -31,6 +31,10 @@ bench: .venv/has-bench
 bench-sql: .venv/has-dev $(ORBITAL)/installed
 	PYTHONPATH=tests $(UNPINNED) $(ORBITAL)/bin/python -m benchmarks.sql $(SHARED)
 	PYTHONPATH=tests $(BENCH) benchmarks.exports $(SHARED)
+
+# It needs an NVIDIA GPU, and a PyTorch built for CUDA.
+bench-gpu: .venv/has-bench-gpu
+	$(BENCH) benchmarks.gpu $(SHARED)
 
 bench-tables: .venv/has-bench
 	$(BENCH) benchmarks.tables $(SHARED)

@@ -72,13 +72,11 @@ def pytorch(workload: Workload, threads: int) -> Epoch:
     return epoch, steps
 
 
-def jax(workload: Workload, unroll: int) -> Epoch:
-    """A whole epoch in one `jit`, with `lax.scan`. NumPy draws the order, being faster at it."""
+def jax_epoch(workload: Workload, unroll: int, losses: bool = False) -> Callable:
+    """(state, X, y, (steps, batch) row numbers) → (state, each step's loss if asked for)."""
     import jax
     import jax.numpy as jnp
 
-    X, y = map(jnp.asarray, workload.data())
-    net, rng = workload.network(), np.random.default_rng(0)
     activation = jax.nn.sigmoid if workload.online else jax.nn.relu
 
     def loss(parameters, x, labels):
@@ -90,26 +88,44 @@ def jax(workload: Workload, unroll: int) -> Epoch:
     def epoch(state, X, y, order):
         def step(state, rows):
             w, m, v, t = state
-            g = jax.grad(loss)(w, X[rows], y[rows])
+            value, g = jax.value_and_grad(loss)(w, X[rows], y[rows])
+            value = value if losses else None
             if workload.online:
-                return (jax.tree.map(lambda w, g: w - workload.rate * g, w, g), m, v, t), None
+                return (jax.tree.map(lambda w, g: w - workload.rate * g, w, g), m, v, t), value
             m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, g)
             v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, g)
             rate = workload.rate * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)
             w = jax.tree.map(lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-8), w, m, v)
-            return (w, m, v, t + 1), None
+            return (w, m, v, t + 1), value
 
-        return jax.lax.scan(step, state, order, unroll=unroll)[0]
+        return jax.lax.scan(step, state, order, unroll=unroll)
 
-    compiled = jax.jit(epoch, donate_argnums=0)
+    return epoch
+
+
+def jax_start(workload: Workload) -> tuple:
+    """The weights, Adam's moments and the number of the next step."""
+    import jax
+    import jax.numpy as jnp
+
+    net = workload.network()
     start = [(jnp.array(w.T), jnp.array(b)) for w, b in zip(net.weights, net.biases, strict=True)]
     moments = [None if workload.online else jax.tree.map(jnp.zeros_like, start) for _ in "mv"]
-    state = (start, *moments, jnp.float32(1))
+    return start, *moments, jnp.float32(1)
+
+
+def jax(workload: Workload, unroll: int) -> Epoch:
+    """A whole epoch in one `jit`, with `lax.scan`. NumPy draws the order, being faster at it."""
+    import jax
+
+    X, y = map(jax.numpy.asarray, workload.data())
+    compiled = jax.jit(jax_epoch(workload, unroll), donate_argnums=0)
+    state, rng = jax_start(workload), np.random.default_rng(0)
 
     def run() -> None:
         nonlocal state
         order = rng.permutation(len(X)).astype(np.int32).reshape(-1, workload.batch)
-        state = jax.block_until_ready(compiled(state, X, y, order))
+        state, _ = jax.block_until_ready(compiled(state, X, y, order))
 
     return run, workload.steps
 
