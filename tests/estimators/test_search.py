@@ -277,3 +277,11 @@ def test_the_quick_r2_agrees_with_scikit_learns(dtype):
         assert model.score(rows, each) == metrics.r2_score(each, model.predict(rows))
     with pytest.raises(ValueError, match="NaN"):
         model.score(rows, y * np.nan)
+
+
+def test_a_dask_cluster_gives_the_same_results():
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        with distributed.get_task_stream(client) as stream:
+            agree(mlp(), GRID)
+        assert len(stream.data) >= 12
