@@ -102,7 +102,8 @@ def test_rows_end_where_the_csv_module_ends_them(text, ending):
     lines = (text + ending).splitlines(keepends=True)
     reader = csv.reader(lines, skipinitialspace=True)
     expected = [len("".join(lines[: reader.line_num])) for _ in reader]
-    assert Records(",", "utf-8").ends("".join(lines).encode()).tolist() == [0, *expected]
+    ends = Records(",", "utf-8").ends("".join(lines).encode())
+    assert sorted({*ends, expected[-1]}) == expected  # The last quote may never be closed.
 
 
 def test_size_decides_what_is_streamed(tmp_path, monkeypatch):
@@ -118,25 +119,13 @@ def test_size_decides_what_is_streamed(tmp_path, monkeypatch):
 
 def test_temporary_files_go_with_the_parts():
     parts = open_table(io.BytesIO(CSV.encode()))
-    folder = parts[0].path.parent
-    assert parts[0].temporary
-    assert folder.exists()
+    part = parts[0]
+    assert part.read().frame.height
     del parts
     gc.collect()
-    assert not folder.exists()
-
-
-@pytest.mark.parametrize("content", [CSV, TABLE], ids=["csv", "parquet"])
-def test_a_sample_gives_every_row_the_same_chance(tmp_path, content):
-    parts = open_parts(written(tmp_path, content))
-    samples = [parts.sample(100, seed) for seed in range(12)]
-    for cells, rows in samples:
-        assert (cells.frame.height, rows) == (100, ROWS)
-        assert_frame_equal(cells.frame, TABLE.filter(pl.col("id").is_in(list(cells.frame["id"]))))
-    ids = np.concatenate([cells.frame["id"] for cells, _ in samples])
-    assert abs(np.bincount(ids // 100) - 200).max() < 45
-    assert parts.sample(100, 0).cells.frame.equals(samples[0].cells.frame)
-    assert parts.sample(ROWS).cells.frame.equals(TABLE)
+    assert not part.path.parent.exists()
+    with pytest.raises(ValueError, match="set TMPDIR to a folder that they share"):
+        part.read()
 
 
 @pytest.mark.parametrize("at", [0, 400, 899])
@@ -163,14 +152,13 @@ def test_a_stray_yes_among_gaps_is_no_number(tmp_path):
     assert converted(open_parts(path), Column("x", "number")).drop_nulls().to_list() == [5]
 
 
-@pytest.mark.parametrize("read", [Parts.whole, lambda parts: parts.sample(590)])
 @pytest.mark.parametrize(
     ("fault", "message"), [("1,2,3,4", "line 902 has 4 cells"), ('1,"2,3', "quote on line 902")]
 )
-def test_an_error_names_the_part_and_the_line_of_the_file(tmp_path, read, fault, message):
+def test_an_error_names_the_part_and_the_line_of_the_file(tmp_path, fault, message):
     path = written(tmp_path, "a,b,c\n" + "1,2,3\n" * 900 + f"{fault}\n" + "1,2,3\n" * 200)
     with pytest.raises(ValueError, match=f"table(, lines .*)?: .*{message}"):
-        read(open_parts(path))
+        open_parts(path).whole()
 
 
 def test_a_folder_is_one_table_whatever_lies_beside_the_data(tmp_path):
@@ -234,5 +222,4 @@ def test_a_dask_frame_is_read_here_or_where_it_lies(clustered):
         parts = open_parts(table[table["id"] >= 200])
         assert_frame_equal(parts.whole().frame, TABLE[200:])
         assert_frame_equal(parts.joined(p.task().compute() for p in parts).frame, TABLE[200:])
-        assert parts.sample(50).cells.frame.height == 50
         assert parts[0].temporary != clustered

@@ -26,7 +26,7 @@ class Records:
         """The start, stop and lines of each run of whole rows, of about `size` bytes."""
         start = file.tell()
         while data := file.read(size) + file.readline():
-            while not len(ends := self._whole_row_ends(data)):
+            while not len(ends := self.ends(data)):
                 if len(data) > size + _LONGEST_QUOTE or not (more := file.read(len(data))):
                     ends = np.array(
                         [len(data)]
@@ -39,10 +39,7 @@ class Records:
             start = file.seek(start + length)
 
     def ends(self, data: bytes) -> Array:
-        """(rows + 1,): 0, and the offset after each row."""
-        return np.unique(np.r_[0, self._whole_row_ends(data), len(data)])
-
-    def _whole_row_ends(self, data: bytes) -> Array:
+        """(rows,): the offset after each whole row."""
         codes = np.frombuffer(data, np.uint8)
         ends = np.flatnonzero(codes == ord("\n")) + 1
         if b'"' not in data:

@@ -2,6 +2,6 @@
 
 from clearprop.tables.parts.opening import is_lazy, open_parts, open_table
 from clearprop.tables.parts.part import Part
-from clearprop.tables.parts.table import Parts, Sample
+from clearprop.tables.parts.table import Parts
 
-__all__ = ["Part", "Parts", "Sample", "is_lazy", "open_parts", "open_table"]
+__all__ = ["Part", "Parts", "is_lazy", "open_parts", "open_table"]

@@ -11,12 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from clearprop.tables.cells import Cells
 from clearprop.tables.frames import frame_cells
-from clearprop.tables.parts.part import Drawn, Part, naming
+from clearprop.tables.parts.part import Part, naming
 from clearprop.tables.parts.scratch import Scratch, Sized, spill
 from clearprop.tables.parts.sizes import frame_bytes, large_bytes, part_bytes
 
@@ -44,14 +43,6 @@ class WorkerPart(Part):
 
         alone = delayed(replace(self, partition=None), traverse=False)
         return delayed(WorkerPart._cells_of)(alone, self.partition)
-
-    def draw(self, share: float, random: np.random.Generator) -> Drawn:
-        from dask.delayed import delayed
-
-        seed = int(random.integers(2**63))
-        task = delayed(_draw)(self.task(), share, seed)
-        cells, among = self.partition.client.compute(task).result()
-        return Drawn(cells, among)
 
     def _read(self) -> Cells:
         return frame_cells(self.partition.result(), self.day_first)
@@ -98,10 +89,6 @@ def _client() -> Any:
     with suppress(KeyError, ValueError):
         return sys.modules["distributed"].default_client()
     return None
-
-
-def _draw(cells: Cells, share: float, seed: int) -> tuple[Cells, int]:
-    return HeldPart(name="", cells=cells).draw(share, np.random.default_rng(seed))
 
 
 def _cells_bytes(cells: Cells) -> int:

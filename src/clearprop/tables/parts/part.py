@@ -5,21 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from clearprop.core.arrays import Array
 from clearprop.tables.cells import Cells, NoRowsError, ReadOptions
 from clearprop.tables.formats.detect import read_file, reporting_damage
 from clearprop.tables.names import fold_name, listed
-
-
-class Drawn(NamedTuple):
-    cells: Cells
-    among: int
-    """The number of rows that they were drawn from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,24 +25,26 @@ class Part(ABC):
     columns: tuple[str, ...] = ()
     """The table's columns. Empty until they are known."""
     temporary: bool = False
-    """Whether it lies in a temporary file, which only this machine can read."""
+    """Whether it lies in a temporary file, which other machines may not see."""
 
     def read(self) -> Cells:
         """Its cells, perhaps of no rows. They `convert` as the `Column` given says, and no more."""
         with naming(self.name):
-            return self._conformed(self._read())
+            try:
+                return self._conformed(self._read())
+            except FileNotFoundError as error:
+                if self.temporary:
+                    raise ValueError(
+                        "its temporary copy cannot be found from here; where workers are on other "
+                        "machines, set TMPDIR to a folder that they share"
+                    ) from error
+                raise
 
     def task(self) -> Any:
         """`read()` as a Dask `Delayed`."""
         from dask.delayed import delayed
 
         return delayed(Part.read)(delayed(self, traverse=False))
-
-    def draw(self, share: float, random: np.random.Generator) -> Drawn:
-        """Each row with the chance `share`, in order."""
-        cells = self.read()
-        rows = cells.frame.height
-        return Drawn(replace(cells, frame=cells.frame[chosen(rows, share, random)]), rows)
 
     @abstractmethod
     def _read(self) -> Cells: ...
@@ -82,11 +76,6 @@ class FilePart(Part):
             return read_file(self.path, self.options)
         except NoRowsError:
             return Cells(pl.DataFrame(), self.options)
-
-
-def chosen(rows: int, share: float, random: np.random.Generator) -> Array:
-    """The numbers of the rows that are drawn, each with the chance `share`."""
-    return np.flatnonzero(random.random(rows) < share)
 
 
 @contextmanager

@@ -1,10 +1,8 @@
-"""The parts of one table, and what needs them all: a sample, a pass in order, or the whole."""
+"""The parts of one table, and what needs them all: a pass in order, or the whole."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from clearprop.tables.cells import Cells, NoRowsError, added_events
@@ -13,13 +11,6 @@ from clearprop.tables.parts.part import Part
 from clearprop.tables.parts.scratch import Scratch
 from clearprop.tables.parts.sizes import large_bytes
 from clearprop.tables.survey import Survey
-
-
-class Sample(NamedTuple):
-    cells: Cells
-    """In the table's order."""
-    rows: int
-    """In the whole table. A text file's empty lines and repeated headers count too."""
 
 
 class Parts:
@@ -63,27 +54,6 @@ class Parts:
     def whole(self) -> Cells:
         return self.joined(self._filled())
 
-    def sample(self, rows: int, seed: int = 0) -> Sample:
-        """So many rows, or all if there are no more. Every row has the same chance.
-
-        Each row has a random rank, and the lowest are kept. A part is asked only for the share of
-        its rows that can still be among them, so most of a text file is never parsed.
-        """
-        random, share, total = np.random.default_rng(seed), 1.0, 0
-        held, ranks = [], []
-        for at, part in enumerate(self, 1):
-            cells, among = part.draw(share, random)
-            total += among
-            held.append(cells)
-            ranks.append(share * random.random(cells.frame.height))
-            every = np.concatenate(ranks)
-            if len(every) > (rows if at == len(self) else 1.25 * rows):
-                share = np.partition(every, rows)[rows]
-                cells = self.joined(held)
-                frame = cells.frame.filter(every < share).rechunk()
-                held, ranks = [replace(cells, frame=_copied(frame))], [every[every < share]]
-        return Sample(self.joined(held), total)
-
     def _filled(self) -> Iterator[Cells]:
         """The cells of the parts that have rows. The others' events go to a neighbour."""
         parts = map(Part.read, self)
@@ -109,8 +79,3 @@ class Parts:
             cause = str(error).partition("\n")[0]
             raise ValueError(f"a column's type differs between the parts: {cause}") from error
         return replace(first, frame=frame, options=self.options, events=events, is_part=False)
-
-
-def _copied(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with text of its own. Chosen cells would keep all their part's text in memory."""
-    return frame.with_columns(pl.col(pl.String) + "")

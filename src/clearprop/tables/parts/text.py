@@ -3,17 +3,14 @@
 import codecs
 import io
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from clearprop.tables.cells import Cells
 from clearprop.tables.formats import delimited
 from clearprop.tables.formats.grid import is_totals_row, says_total
 from clearprop.tables.formats.records import Records
-from clearprop.tables.parts.part import Drawn, FilePart, chosen
+from clearprop.tables.parts.part import FilePart
 from clearprop.tables.parts.scratch import Scratch
 from clearprop.tables.parts.sizes import part_bytes
 from clearprop.tables.source import open_text
@@ -32,32 +29,15 @@ class TextPart(FilePart):
     """Of `path`, which may be a copy in UTF-8."""
     ends_in_totals: bool = False
 
-    def draw(self, share: float, random: np.random.Generator) -> Drawn:
-        if share < 1 and not self.ends_in_totals:
-            data = self._bytes()
-            ends = Records(self.head.dialect.separator, self.encoding).ends(data)
-            rows = chosen(len(ends) - 1, share, random)
-            with suppress(ValueError):  # Reading all of it will name the right line.
-                text = b"".join(map(data.__getitem__, map(slice, ends[rows], ends[rows + 1])))
-                return Drawn(replace(self._conformed(self._parse(text)), events={}), len(ends) - 1)
-        cells, among = super().draw(share, random)
-        return Drawn(replace(cells, events={}), among)
-
     def _read(self) -> Cells:
-        cells = self._parse(self._bytes())
-        return cells.without_totals() if self.ends_in_totals else cells
-
-    def _bytes(self) -> bytes:
         with self.path.open("rb") as file:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
         if len(data) < self.stop - self.start:
             raise ValueError("the file was cut short while it was being read")
-        return data
-
-    def _parse(self, data: bytes) -> Cells:
         with open_text(io.BytesIO(data), self.encoding) as text:
-            return delimited.read_part(text, self.head, self.lines_before, self.options)
+            cells = delimited.read_part(text, self.head, self.lines_before, self.options)
+        return cells.without_totals() if self.ends_in_totals else cells
 
 
 def text_parts(whole: FilePart, size: int, scratch: Scratch) -> list[TextPart]:
