@@ -17,8 +17,16 @@ MAX_ROWS = 2**31 - 1
 """Row numbers and sparse column numbers are 32-bit."""
 
 
+class _Aligned:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An array that came over a socket may start at any byte, which kernels cannot read."""
+        for name, value in state.items():
+            is_array = isinstance(value, np.ndarray)
+            vars(self)[name] = np.require(value, None, ["C", "A"]) if is_array else value
+
+
 @dataclass(frozen=True)
-class SparseRows:
+class SparseRows(_Aligned):
     """Compressed sparse rows: row r has `values[starts[r]:starts[r + 1]]` in those `columns`."""
 
     values: Array
@@ -115,7 +123,7 @@ def as_row_weights(row_weights: ArrayLike, dtype: str, rows: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(_Aligned):
     inputs: Inputs
     """(all rows, inputs)."""
     targets: Array
