@@ -20,6 +20,7 @@ from clearprop.core.arrays import Array
 from clearprop.cpu.team import allowed_cores, is_confined
 from clearprop.tables.cells import Cells
 from clearprop.tables.parts import Part, Parts
+from clearprop.tables.parts.lazy import WorkerPart
 from clearprop.tables.parts.part import naming
 from clearprop.training.cluster import Client, current_client, in_slot, sending, share
 
@@ -29,7 +30,7 @@ Job = Callable[[Cells, int], Result]
 Handle = Any
 """Stands for a value as an argument of `submit`, alone or in a list."""
 
-_MOST_READERS = 4
+_MOST_THREADS = 4
 """Each holds a part in memory."""
 
 
@@ -62,17 +63,17 @@ def crew_for(device: str, threads: int | None) -> Crew:
 
 class InProcess:
     def __init__(self, threads: int | None) -> None:
-        self._readers = 1 if is_confined() else min(threads or allowed_cores(), _MOST_READERS)
+        self._threads = 1 if is_confined() else min(threads or allowed_cores(), _MOST_THREADS)
 
     def slots(self) -> int:
         return 1
 
     def map(self, job: Job[Result], parts: Parts) -> Iterator[Result]:
-        with ThreadPoolExecutor(self._readers, "clearprop") as pool:
+        with ThreadPoolExecutor(self._threads, "clearprop") as pool:
             ahead: deque[Future[Result]] = deque()
-            for at, part in enumerate(parts):
-                ahead.append(pool.submit(_read_and_do, job, part, at))
-                if len(ahead) > self._readers:
+            for at, part in enumerate(parts):  # Reading takes the most memory, so one at a time.
+                ahead.append(pool.submit(_do, job, part.name, part.read(), at))
+                if len(ahead) >= self._threads:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
@@ -160,8 +161,10 @@ class OnCluster:
             for task, depth in zip(tasks, [*depths, last.shape[1]], strict=True)
             if depth
         ]
-        with sending():  # The one shuffle is a transposition, which Dask has its own ways to do.
-            dealt = self._client.persist(da.concatenate(piles, axis=1).rechunk((1, -1, -1)))
+        # The one shuffle is a transposition, which Dask has its own ways to do.
+        stacked = da.concatenate(piles, axis=1)
+        with sending():
+            dealt = self._client.persist(stacked.rechunk((1, -1, -1), block_size_limit=1))
         futures = sorted(distributed.futures_of(dealt), key=lambda future: future.key)
         self._homes = [""] * lanes
         self._rehouse()
@@ -191,8 +194,14 @@ class OnCluster:
     def _tasks(self, job: Job[Any], parts: Iterable[Part]) -> list[Any]:
         from dask.delayed import delayed
 
-        shared, do = self.share(job), delayed(partial(in_slot, _do), name="clearprop-part")
-        return [do(shared, part.name, part.task(), at) for at, part in enumerate(parts)]
+        shared, do = self.share(job), delayed(in_slot)
+        return [
+            do(_do, shared, part.name, part.task(), at)
+            if isinstance(part, WorkerPart)
+            # In one task, or Dask would move cells from the worker that read them to another.
+            else do(partial(_read_and_do, part, at), shared)
+            for at, part in enumerate(parts)
+        ]
 
 
 @contextmanager
@@ -206,7 +215,7 @@ def _reaching_files() -> Iterator[None]:
         ) from error
 
 
-def _read_and_do(job: Job[Result], part: Part, at: int) -> Result:
+def _read_and_do(part: Part, at: int, job: Job[Result]) -> Result:
     return _do(job, part.name, part.read(), at)
 
 

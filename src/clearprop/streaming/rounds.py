@@ -17,7 +17,7 @@ from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory
 from clearprop.recipe.ensemble import Member, View
 from clearprop.streaming.crews import Crew, Handle
-from clearprop.streaming.shards import Layout
+from clearprop.streaming.shards import NO_ROW, Layout
 from clearprop.training import loop
 from clearprop.training.many import side_by_side
 from clearprop.training.schedules import Schedule
@@ -77,6 +77,18 @@ class Course:
     pupils: Sequence[Pupil]
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    """A shard as each pupil sees it. Those with the same view share its arrays."""
+
+    course: Course
+    data: list[Dataset]
+
+    def __sizeof__(self) -> int:
+        """For Dask, which then keeps it where it is."""
+        return sum({id(each.inputs): np.asarray(each.inputs).nbytes for each in self.data}.values())
+
+
 def run_round(
     crew: Crew,
     course: Handle,
@@ -94,48 +106,50 @@ def run_round(
     # A style's members are neighbours, so each party gets its share of the slower style.
     parties = [range(first, count, min(lanes, count)) for first in range(min(lanes, count))]
     states = [crew.share([snapshots[at] for at in party]) for party in parties]
+    lessons = [crew.submit(lane, _prepare, course, shards[at]) for lane, at in enumerate(numbers)]
     marks = np.linspace(*span, len(parties) + 1).tolist()
     for turn in range(len(parties)):
         for at, party in enumerate(parties):
             hosts = range((at - turn) % len(parties), lanes, len(parties))
-            visit = partial(_visit, party, marks[turn], marks[turn + 1])
-            copies = [
-                crew.submit(
-                    lane, visit, course, states[at], shards[numbers[lane]], round_number, lane
-                )
-                for lane in hosts
-            ]
+            visit = partial(_visit, party, marks[turn], marks[turn + 1], round_number)
+            copies = [crew.submit(lane, visit, lane, lessons[lane], states[at]) for lane in hosts]
             merged = crew.submit(hosts[0], _merge, states[at], copies) if lanes > count else None
             states[at] = copies[0] if merged is None else merged
     results = crew.gather(states)
     return [results[at % len(parties)][at // len(parties)] for at in range(count)]
 
 
+def _prepare(course: Course, shard: Array) -> _Lesson:
+    table, folds = course.layout.unpack(shard, course.pupils[0].settings.threads)
+    inputs, data = np.asarray(table.inputs), []
+    views: dict[int, Array] = {}
+    for pupil in course.pupils:
+        if (key := id(pupil.columns)) not in views:
+            seen = (
+                inputs if len(pupil.columns) == inputs.shape[1] else inputs.take(pupil.columns, 1)
+            )
+            views[key] = seen * pupil.factors if np.ndim(pupil.factors) else seen
+        rows = np.flatnonzero((folds != pupil.fold) & (folds != NO_ROW)).astype(np.int32)
+        data.append(replace(table, inputs=views[key], chosen=rows))
+    return _Lesson(course, data)
+
+
 def _visit(
     party: range,
     start: float,
     end: float,
-    course: Course,
+    round_number: int,
+    lane: int,
+    lesson: _Lesson,
     snapshots: list[Snapshot],
-    shard: Array,
-    *occasion: int,
 ) -> list[Snapshot]:
-    table, folds = course.layout.unpack(shard)
-    assert isinstance(table.inputs, np.ndarray)
-    views: dict[int, Array] = {}
-    runs = []
+    pupils, runs = lesson.course.pupils, []
     for at, snapshot in zip(party, snapshots, strict=True):
-        pupil = course.pupils[at]
-        if (key := id(pupil.columns)) not in views:
-            whole = len(pupil.columns) == table.inputs.shape[1]
-            inputs = table.inputs if whole else table.inputs.take(pupil.columns, axis=1)
-            views[key] = inputs * pupil.factors if np.ndim(pupil.factors) else inputs
-        rows = np.flatnonzero(folds != pupil.fold).astype(np.int32)
-        data = replace(table, inputs=views[key], chosen=rows)
-        seed = int(np.random.default_rng([pupil.seed, *occasion]).integers(2**62))
-        runs.append(partial(_learn, pupil, snapshot, data, seed, start, end))
-    settings = course.pupils[0].settings
-    return side_by_side(runs, settings.threads, False, settings.device, here=True)
+        seed = int(np.random.default_rng([pupils[at].seed, round_number, lane]).integers(2**62))
+        runs.append(partial(_learn, pupils[at], snapshot, lesson.data[at], seed, start, end))
+    return side_by_side(
+        runs, pupils[0].settings.threads, False, pupils[0].settings.device, here=True
+    )
 
 
 def _learn(

@@ -6,20 +6,25 @@ can be twenty times as many, are made again each time that its shard is learnt f
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.cpu.team import allowed_cores
 from clearprop.recipe.problem import Problem
 from clearprop.streaming.rows import CHANGED, Reader, Rows
 from clearprop.streaming.survey import draws_for
 from clearprop.tables.cells import Cells
 from clearprop.tables.encoder import Encoder, Signal
+from clearprop.training.loop import Report
+from clearprop.training.many import side_by_side
 
-_NO_FOLD, _NO_ROW = -1, -2
-_BLOCK_CELLS = 2**18
+_NO_FOLD, NO_ROW = -1, -2
+_MOST_THREADS = 4
+_BLOCK_CELLS = 500_000
 """Features are made for so many inputs at a time, which stay in the cache."""
 
 
@@ -36,21 +41,29 @@ class Layout:
         signals = tuple(replace(signal, keys=(), values=()) for signal in encoder.signals)
         return cls(signals, problem.answers.ndim == 1, problem.weights is not None)
 
-    def unpack(self, shard: Array) -> tuple[Dataset, Array]:
-        """The encoded rows of (records, fields), some of which are blank, and their folds."""
-        records, count = shard[shard[:, -1] != _NO_ROW], len(self.signals)
-        ends = np.cumsum([signal.width for signal in self.signals])
-        inputs = np.empty((len(records), ends[-1]), np.float32)
-        step = max(_BLOCK_CELLS // ends[-1], 4096)
+    def unpack(self, shard: Array, threads: int | None) -> tuple[Dataset, Array]:
+        """The encoded rows of (records, fields), and their folds. Blanks are in `NO_ROW`."""
+        count, width = len(self.signals), sum(signal.width for signal in self.signals)
+        inputs = np.empty((len(shard), width), np.float32)
+        pieces = min(threads or allowed_cores(), _MOST_THREADS)
+        pairs = zip(np.array_split(shard, pieces), np.array_split(inputs, pieces), strict=True)
+        side_by_side([partial(self._expand, *pair) for pair in pairs], pieces, False, here=True)
+        answers = shard[:, count].astype(np.int64) if self.labelled else shard[:, count:-2].copy()
+        weights = shard[:, -2].copy() if self.weighted else None
+        return Dataset(inputs, answers, weights), shard[:, -1].copy()
+
+    def _expand(self, records: Array, inputs: Array, report: Report) -> None:
+        """A block at a time, turned on its side so that each signal's numbers are neighbours."""
+        step = max(_BLOCK_CELLS // inputs.shape[1], 4000)
+        signals = np.empty((len(self.signals), step), np.float32)
+        features = np.empty((inputs.shape[1], step), np.float32)
         for first in range(0, len(records), step):
-            block = records[first : first + step, :count].T.copy()
-            features = np.empty((ends[-1], block.shape[1]), np.float32)
-            for signal, centred, end in zip(self.signals, block, ends, strict=True):
-                signal.expand(centred, features[end - signal.width : end].T)
-            inputs[first : first + step] = features.T
-        answers = records[:, count].astype(np.int64) if self.labelled else records[:, count:-2]
-        weights = records[:, -2].copy() if self.weighted else None
-        return Dataset(inputs, np.ascontiguousarray(answers), weights), records[:, -1].copy()
+            rows, at = min(step, len(records) - first), 0
+            signals[:, :rows] = records[first : first + rows, : len(signals)].T
+            for signal, centred in zip(self.signals, signals, strict=True):
+                signal.expand(centred[:rows], features[at : at + signal.width, :rows].T)
+                at += signal.width
+            inputs[first : first + rows] = features[:, :rows].T
 
 
 class Judges(NamedTuple):
@@ -100,7 +113,7 @@ class Dealer:
         folds = np.full(len(rows), _NO_FOLD)
         if self.judges and rows.kin is not None:
             folds = self.judges.folds_of(rows.kin)
-        folds[~chosen | (rows.ranks < self.rate)] = _NO_ROW
+        folds[~chosen | (rows.ranks < self.rate)] = NO_ROW
         return self.pile(rows, folds, {}, at, count)
 
     def pile(
@@ -120,10 +133,10 @@ class Dealer:
         for index, signal in enumerate(signals):
             own = numbers[index] if index in numbers else signal.numbers(columns[signal.column])
             fields[index, :-1] = signal.centred(own)
-        fields[len(signals) : -2, :-1], fields[-1] = answers.T, np.append(folds, _NO_ROW)
+        fields[len(signals) : -2, :-1], fields[-1] = answers.T, np.append(folds, NO_ROW)
         if table.weights is not None:
             fields[-2, :-1] = table.weights / self.unit_weight
-        order, dealt = np.full(self.shards * self.depth(room), -1), np.flatnonzero(folds != _NO_ROW)
+        order, dealt = np.full(self.shards * self.depth(room), -1), np.flatnonzero(folds != NO_ROW)
         order[: len(dealt)] = dealt
         np.random.default_rng([self.reader.seed, at, 1]).shuffle(order)
         return fields.T.copy().take(order, axis=0).reshape(self.shards, -1, len(fields))

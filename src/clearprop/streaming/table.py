@@ -17,8 +17,9 @@ from clearprop.streaming.shards import Dealer, Judges
 from clearprop.streaming.survey import Survey
 from clearprop.tables.signals import MOST_CELLS, Detail, Encoded
 
-SHARD_ROWS, _SHARD_CELLS, _MOST_SHARDS = 2**16, 2**23, 4096
-"""Every part gives every shard a piece, so past the most shards it is they that grow."""
+SHARD_ROWS, _SHARD_CELLS = 2**18, 2**24
+_MOST_SHARDS = 4096
+"""Every part gives every shard a piece, so past this many it is the shards that grow."""
 ROWS_PER_COPY = 250_000
 """Copies of a network divide its steps. With fewer rows than this each, it ends up worse."""
 _AVERAGES = 16
@@ -58,8 +59,11 @@ class StreamedTable:
             noted = journal.get(f"{rows}") or {"lanes": np.array([lanes])}
             journal.put(f"{rows}", noted)
             lanes = int(noted["lanes"][0])
-        shards = rows / min(SHARD_ROWS, _SHARD_CELLS / encoded.encoder.width)
-        shards = max(min(shards, _MOST_SHARDS), _AVERAGES * lanes / networks * (lanes > networks))
+        averaged = lanes > networks
+        # Copies must not drift far apart, and a time limit is only heard between rounds.
+        most_rows = SHARD_ROWS / (4 if averaged or options.time_limit else 1)
+        shards = min(rows / min(most_rows, _SHARD_CELLS / encoded.encoder.width), _MOST_SHARDS)
+        shards = max(shards, _AVERAGES * lanes / networks if averaged else 1)
         weights = self.sample.table.weights
         dealer = Dealer(
             self.reader,
