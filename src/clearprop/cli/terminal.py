@@ -11,6 +11,8 @@ import typer
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_PASSWORD = re.compile(r"(:/+[^/:@\s]*:)\S*(?=@)|(\bpassword *= *)(?:'[^']*'|\S+)", re.I)
+"""A database's address may be given in the wrong place, and then quoted in the error."""
 _FLAGS = {
     "set the option header to false": "use --no-header",
     "set the option header": "use --header",
@@ -37,7 +39,7 @@ def as_flags(message: str) -> str:
 
 def say(line: str) -> None:
     """On standard error, which keeps standard output for results."""
-    print(printable(line), file=sys.stderr)
+    print(printable(_PASSWORD.sub(r"\1\2***", line)), file=sys.stderr)
 
 
 def counted(count: int, noun: str) -> str:
