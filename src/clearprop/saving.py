@@ -1,15 +1,21 @@
 """`save` and `load`, for a `Network` and for every estimator."""
 
+from pkgutil import resolve_name
 from typing import Any
 
-import clearprop
 from clearprop.model import as_model
 from clearprop.network import Network
 from clearprop.storage.atomic import FilePath
 from clearprop.storage.file import Saved, read, write
 from clearprop.training.state import State
 
-_ESTIMATORS = ("MLPClassifier", "MLPRegressor", "TableClassifier", "TableRegressor")
+_ESTIMATORS = {
+    "MLPClassifier": "mlp.classifier",
+    "MLPRegressor": "mlp.regressor",
+    "TableClassifier": "table.classifier",
+    "TableRegressor": "table.regressor",
+}
+"""Their modules, which load scikit-learn and so are imported only when needed."""
 
 
 def save(model: Any, path: FilePath) -> None:
@@ -37,7 +43,8 @@ def load(path: FilePath) -> Any:
         return Network.around(saved.model.networks[0], saved.state or State(0))
     if saved.kind not in _ESTIMATORS:
         raise ValueError(f"{path} holds a {saved.kind!r}, which this clearprop does not know")
+    door = resolve_name(f"clearprop.estimators.{_ESTIMATORS[saved.kind]}:{saved.kind}")
     try:
-        return getattr(clearprop, saved.kind)._from_saved(saved)
+        return door._from_saved(saved)
     except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise ValueError(f"{path} is damaged: its estimator is unsound ({error})") from None
