@@ -1,6 +1,7 @@
 """The ops that follow a forward pass: deltas, gradients, and the optimiser's update."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from clearprop.core.arrays import aligned_zeros, require_memory
@@ -10,6 +11,9 @@ from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
 from clearprop.cpu.program import Matrix
 from clearprop.cpu.records import BLOCK
 from clearprop.cpu.stages import Call, Stage, Work, chain, spread
+
+Kernel = Callable[..., Call]
+"""Makes a product's op from its epilogue and its fields."""
 
 FEW_ROWS = 8
 """Up to this many rows, dot products with the weights are cheaper than transposing them."""
@@ -87,13 +91,12 @@ class Backward:
         forward, op, layer = self.forward, self.program.op, self.layers[index]
         inputs, deltas, gradient = forward.a[index], forward.deltas[index], self.gradients.at(shard)
 
-        def product(at: int, block: Block, fuse: bool, **fields: Any) -> Call:
+        def product(at: int, block: Block, fuse: bool, kernel: Kernel, **fields: Any) -> Call:
             fields |= {"k": BLOCK, "start": forward.zeros}
             if fuse:
                 state = [matrix.at(0, at).rows_of(layer.stride) for matrix in self.state]
-                return self._update(state, block, **fields)
-            into = gradient.at(0, at).rows_of(layer.stride)
-            return forward.product(("store",), fields.pop("zeros", False), c=into, **fields)
+                return self._update(state, block, kernel, **fields)
+            return kernel(("store",), c=gradient.at(0, at).rows_of(layer.stride), **fields)
 
         at = layer.weights + rows.start * layer.stride + columns.start
         shape = {"m": len(rows), "n": len(columns)}
@@ -108,11 +111,12 @@ class Backward:
             sides: dict[str, Any] = {"a": down.T.at(rows.start), "b": across.at(0, columns.start)}
             if index == 0:
                 sides["along"] = forward.rows
-            sides["zeros"] = not layer.by_neuron and forward.gives_zeros(index - 1)
-            fuse = self._fuses_weights(index)
+            zeros = not layer.by_neuron and forward.gives_zeros(index - 1)
+            kernel: Kernel = partial(forward.product, zeros=zeros)
             if index == 0 and self.cut.online:
-                sides = {"b": deltas, **forward.foresight}
-            ops = [product(at, self.step.weights[index], fuse, **shape, **sides)]
+                kernel, sides = self._named("online.learn"), {"b": deltas, **forward.foresight}
+            fuse = self._fuses_weights(index)
+            ops = [product(at, self.step.weights[index], fuse, kernel, **shape, **sides)]
 
         if rows.start == 0 and not (layer.by_neuron and columns.start):
             neurons = range(layer.neurons) if layer.by_neuron else columns
@@ -125,14 +129,19 @@ class Backward:
                     state = [matrix.at(0, at) for matrix in self.state]
                     ops.append(self._update(state, self.step.biases[index], **fields, start=into))
             else:
-                block, fuse = self.step.biases[index], self.fusing
-                ops.append(product(at, block, fuse, **fields, b=deltas.at(0, neurons.start)))
+                fields["b"], plain = deltas.at(0, neurons.start), self._named("products.product")
+                ops.append(product(at, self.step.biases[index], self.fusing, plain, **fields))
         work = Work(ops, len(rows) * len(columns))
         # A thread may get a tile of this gradient without having had one of the forward pass.
         regather = index == 0 and self.cut.tiled and not self.cut.sparse
         return forward.with_rows(work) if regather else work
 
-    def _update(self, state: list[Matrix], block: Block, **fields: Any) -> Call:
+    def _named(self, name: str) -> Kernel:
+        return lambda ending, **fields: self.program.op((name, *ending), **fields)
+
+    def _update(
+        self, state: list[Matrix], block: Block, kernel: Kernel | None = None, **fields: Any
+    ) -> Call:
         """A product whose sums are gradients of the parameters in `state[0]`."""
         assert self.step.update is not None
         l2 = self.step.l2 > 0
@@ -140,11 +149,8 @@ class Backward:
         fields |= {"rate": block.rate, "decay": block.decay}
         if l2 and block.decay:
             fields["total"] = self.program.total(penalty=True)
-        if "memo" in fields:
-            return self.program.op(("online.learn", "update", self.step.update.rule, l2), **fields)
-        if "zeros" in fields:
-            return self.forward.product(("update", self.step.update.rule, l2), **fields)
-        return self.program.op(("products.product", "update", self.step.update.rule, l2), **fields)
+        kernel = kernel or self._named("products.product")
+        return kernel(("update", self.step.update.rule, l2), **fields)
 
     def _summed(self, at: int, count: int) -> dict[str, Any]:
         """A product that adds up the shards' gradients of `count` parameters."""
