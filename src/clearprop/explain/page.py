@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Page:
-    """It needs no network. A notebook shows it inline."""
+    """One self-contained HTML page. A notebook shows it inline, and `save(path)` writes it."""
 
     html: str
 

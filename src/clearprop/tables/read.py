@@ -16,7 +16,7 @@ from clearprop.tables.source import Source
 def read_table(source: Source, *, encoding: str | None = None, **options: Any) -> pl.DataFrame:
     """Read a table, with typed columns, from a file, a folder, bytes or a binary stream.
 
-    The keywords are the fields of `ReadOptions`. Skipped lines, and cells that do not fit their
+    The keywords are listed in docs/files.md. Skipped lines, and cells that do not fit their
     column, are reported as warnings. A file that is damaged or ambiguous raises ValueError.
     """
     cells = read_cells(source, ReadOptions(encoding=encoding, **options))

@@ -14,6 +14,8 @@ class DivergenceError(ValueError):
 
 @dataclass
 class History:
+    """What `train` returns: the losses by epoch, and how the run ended."""
+
     loss: list[float] = field(default_factory=list)
     """The loss met during each epoch, each batch taken before its update. It has no penalty."""
     penalty: list[float] = field(default_factory=list)
