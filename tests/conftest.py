@@ -1,5 +1,6 @@
 import os
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-if not shutil.which("nvidia-smi"):  # The GPU's kernels then run in Triton's interpreter.
-    os.environ["TRITON_INTERPRET"] = "1"
+if not (shutil.which("nvidia-smi") and import_module("torch").cuda.is_available()):
+    os.environ["TRITON_INTERPRET"] = "1"  # The GPU's kernels then run in Triton's interpreter.
 
 
 @pytest.fixture(scope="session")

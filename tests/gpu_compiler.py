@@ -26,9 +26,12 @@ from triton.backends.compiler import GPUTarget
 import clearprop as cp
 from clearprop.gpu import card, program
 
+FACTOR_IN_REGISTERS, LEFT_IN_FLIGHT = r"wgmma.mma_async.*\}, *\{", r"wait_group.sync.aligned [1-9]"
+
 
 def usage(launch):
     compiled = replace(launch, kernel={launch.grid: partial(launch.kernel.warmup, grid=(1,))})()
+    ptx = compiled.asm["ptx"]
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(compiled.asm["cubin"])
         file.flush()
@@ -39,7 +42,9 @@ def usage(launch):
         "shared": compiled.metadata.shared,
         "registers": int(found["REG"]),
         "spilled": int(found["STACK"]),
-        "tf32": "tf32" in compiled.asm["ptx"],
+        "tf32": "tf32" in ptx,
+        # Triton 3.6 may overwrite a factor's registers while such a product still reads them.
+        "racy": all(re.search(each, ptx) for each in (FACTOR_IN_REGISTERS, LEFT_IN_FLIGHT)),
     }
 
 

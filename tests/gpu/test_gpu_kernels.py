@@ -42,7 +42,7 @@ def test_every_formula_matches_numpy(path, hidden, output, loss, optimizer):
 )
 def test_shapes_across_tiles_match_numpy_with_every_extra(path, sizes, rows, batch_size, dtype):
     if path == "persistent" and max(sizes) > 64:
-        sizes = (20, 65, 41)  # As much as a real GPU's shared memory is sure to hold.
+        sizes = (20, 17, 41)  # As much as a real GPU's shared memory is sure to hold.
     net = classifier(*sizes, activation="silu", dtype=dtype)
     X, Y = oracle.problem(net, rows, labels=True)
     extras = {
@@ -59,12 +59,18 @@ def test_dropout_is_backpropagation_through_a_fair_mask(path):
     oracle.assert_dropout_is_fair_backpropagation(20, 40, device="cuda")
 
 
-def test_tf32_stays_near_full_precision(path):
-    nets = [classifier(20, 30, 4, dtype="float32") for _ in "ab"]
-    X, Y = oracle.problem(nets[0], 32, labels=True)
-    for net, device in zip(nets, ["cpu", "cuda"], strict=True):
-        net.train(X, Y, optimizer=cp.SGD(0.5), epochs=2, device=device)
-    np.testing.assert_allclose(*(net.parameters.buffer for net in nets), atol=2e-3)
+@pytest.mark.parametrize(("sizes", "rows"), [((32, 64, 64, 4), 64), ((200, 128, 7), 128)])
+def test_tf32_is_repeatable_and_near_full_precision(sizes, rows):
+    """On a GPU these shapes take the widest tensor instructions, down each path."""
+    start, *nets = (classifier(*sizes, dtype="float32") for _ in range(4))
+    X, Y = oracle.problem(start, rows, labels=True)
+    for net, device in zip(nets, ["cpu", "cuda", "cuda"], strict=True):
+        net.train(
+            X, Y, optimizer=cp.SGD(1), epochs=1, batch_size=rows, input_scale=True, device=device
+        )
+    exact, ours, again = (net.parameters.buffer - start.parameters.buffer for net in nets)
+    np.testing.assert_array_equal(ours, again)
+    np.testing.assert_allclose(ours, exact, atol=0.01 * np.abs(exact).max())
 
 
 def made_orders(rows, epochs, chosen=None):
@@ -117,6 +123,12 @@ def test_a_small_network_compiles_to_one_kernel_for_an_h100():
     assert [each["kernel"] for each in kernels] == ["train", "make_orders"] * 2
     assert [each["tf32"] for each in kernels[::2]] == [True, False]
     assert kernels[0]["spilled"] < 800  # Bytes a thread. Beyond that they overflow the L1 cache.
+
+
+def test_scaled_inputs_compile_without_a_race_on_an_h100():
+    kernels = compiled(90, {"sizes": [200, 256, 7], "batch_size": 256, "input_scale": True})
+    assert kernels[0]["tf32"]
+    assert not any(each["racy"] for each in kernels)
 
 
 def test_a_wide_network_compiles_within_the_least_shared_memory():

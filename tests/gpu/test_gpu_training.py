@@ -88,6 +88,25 @@ def test_the_data_is_copied_once_and_freed_at_once(monkeypatch):
     assert not alive
 
 
+def test_a_failure_on_the_way_frees_the_memory(monkeypatch):
+    from clearprop.gpu.card import Card
+
+    made, zeros = [], Card.zeros
+
+    def short_of_memory(card, shape, dtype, what):
+        if what == "The losses":
+            raise ValueError(what)
+        made.append(weakref.ref(tensor := zeros(card, shape, dtype, what)))
+        return tensor
+
+    monkeypatch.setattr(Card, "zeros", short_of_memory)
+    with pytest.raises(ValueError, match="The losses"):
+        network().train(X, Y, device="cuda")
+    gc.collect()
+    assert made
+    assert all(tensor() is None for tensor in made)
+
+
 def test_training_carries_on_across_devices():
     def in_turn(net, device):
         keywords = {"optimizer": cp.Adam(0.05), "epochs": 1, "shuffle": False}

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from clearprop.core.arrays import aligned_zeros, require_memory
-from clearprop.core.step import Block, Memory, Step
+from clearprop.core.step import Block, Memory, Scaling, Step
 from clearprop.cpu.cut import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
 from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
 from clearprop.cpu.program import Matrix
@@ -30,6 +30,7 @@ class Backward:
         moments = [program.hold(array) for array in memory.moments.values()] if memory else []
         self.state = [forward.weights, *moments]
         """The parameters and their moments."""
+        self._scaling = memory.scaling if memory else None
 
         size = self.layers[-1].end
         require_memory(cut.shards * size * forward.weights.size, "The gradient")
@@ -192,31 +193,26 @@ class Backward:
         return power_of_two(wanted)
 
     def _update_scaled(self, block: Block) -> Iterator[Work]:
-        """Update the first layer as raw weights times a scale per input, which starts at 1."""
+        """Update the first layer as raw weights times a scale per input."""
         program, layer, op = self.program, self.layers[0], self.program.op
-        dtype, folded = program.target.dtype, weights_in(self.forward.weights, layer)
-        raw, scales = aligned_zeros(layer.biases, dtype), aligned_zeros(layer.inputs + 16, dtype)
-        raw[:] = self.forward.buffer[: layer.biases]
-        scales[: layer.inputs] = 1
-        raw_state = [program.hold(raw), *self.state[1:]]
-        scale_gradient, *moments = (program.scratch(1, layer.inputs) for _ in self.state)
-        scale_state = [program.hold(scales), *moments]
+        folded = weights_in(self.forward.weights, layer)
+        scaling = self._scaling or Scaling(layer, self.forward.buffer)
+        raw_state = [program.hold(scaling.raw), *self.state[1:]]
+        scale_state = [program.hold(each) for each in scaling.scales[: len(self.state)]]
+        scale_gradient = program.scratch(1, layer.inputs)
         # Pieces of 16 inputs go through all four ops while they are in the nearest cache.
         pieces = max(self._pieces(layer.biases), min(layer.biases // 2048, 256))
         for inputs in ranges(layer.inputs, pieces, 16):
             at, count = inputs.start * layer.stride, len(inputs) * layer.stride
             summed, gradient = self._summed(at, count), self.gradients.at(0, at)
+            ready: dict[str, Any] = summed | {"k": 0}
             scale_part = scale_gradient.at(0, inputs.start)
             rows: dict[str, Any] = {"m": len(inputs), "n": layer.neurons}
             rows |= {"a": scale_state[0].at(0, inputs.start), "b": raw_state[0].at(0, at)}
             ops = [op(STORE, **summed, c=gradient)] if self.cut.shards > 1 else []
             ops += [
                 op(("scaling.unfold",), **rows, c=gradient.rows_of(layer.stride), d=scale_part),
-                self._update(
-                    [each.at(0, at) for each in raw_state],
-                    self.step.weights[0],
-                    **summed | {"k": 0},
-                ),
+                self._update([each.at(0, at) for each in raw_state], self.step.weights[0], **ready),
                 self._update(
                     [each.at(0, inputs.start) for each in scale_state],
                     block,

@@ -22,12 +22,16 @@ def training(
     return GpuTrainer(parameters, step, memory, device, precision, watched)
 
 
-def in_lockstep(calls: Sequence[Callable[[], Result]], between: Callable[[], None]) -> list[Result]:
-    """The results of calls that train on a GPU, with their launches shared."""
+def in_lockstep(
+    calls: Sequence[Callable[[], Result]],
+    between: Callable[[], None],
+    finished: Callable[[int, Result], None],
+) -> None:
+    """Make calls that train on a GPU, with their launches shared. `finished` gets each result."""
     _require_libraries()
     from clearprop.gpu.lockstep import Lockstep
 
-    return Lockstep(len(calls), between).run(calls)
+    Lockstep(len(calls), between).run(calls, finished)
 
 
 def _require_libraries() -> None:

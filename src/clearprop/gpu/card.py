@@ -1,6 +1,9 @@
 """One GPU: its memory, and its queues of launches. PyTorch serves for these and nothing else."""
 
+import gc
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -16,6 +19,8 @@ from clearprop.core.arrays import Array, round_up
 _OLDEST = (8, 0)
 """Ampere, the first with TF32 and the oldest that Triton supports."""
 _STEPS_IN_A_GRAPH = 8
+_turn = threading.Lock()
+"""PyTorch may give two threads the same stream, and one of them may be recording."""
 
 
 @dataclass
@@ -96,23 +101,25 @@ class Queue:
 
     def submit(self, launches: Sequence[Callable[[], None]]) -> None:
         """They run after the copies that were asked for so far."""
-        with self._current():
+        with _turn, self._current():
             for launch in launches:
                 launch()
 
     def repeat(self, step: Sequence[Callable[[], None]], times: int) -> None:
         """Submit a step at least `times` times. It is always the same one, and has run before."""
-        if self._stream is None:
+        if self._stream is None or times == 1:
             self.submit([*step] * times)
             return
-        with self._current():
+        with _turn, self._current():
             self._graph = self._graph or _recorded([*step] * _STEPS_IN_A_GRAPH)
             for _ in range(0, times, _STEPS_IN_A_GRAPH):
                 self._graph.replay()
 
     def wait(self) -> None:
         if self._stream is not None:
-            self._stream.synchronize()
+            with _turn:
+                done = self._stream.record_event()
+            done.synchronize()
 
     def _current(self) -> Any:
         if self._stream is None:
@@ -123,10 +130,12 @@ class Queue:
 
 def _recorded(launches: Sequence[Callable[[], None]]) -> Any:
     graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="thread_local")
-    try:
+    with ExitStack() as undo:
+        if gc.isenabled():  # Collecting an old graph would spoil the recording.
+            gc.disable()
+            undo.callback(gc.enable)
+        graph.capture_begin(capture_error_mode="thread_local")
+        undo.callback(graph.capture_end)
         for launch in launches:
             launch()
-    finally:
-        graph.capture_end()
     return graph

@@ -91,9 +91,10 @@ class Fleet:
                 put(self.arrays.w[member.index], known)
 
     def fetch_weights(self, members: Sequence[Member]) -> None:
-        fetched = fetch(self.arrays.w)
+        first, last = min(each.index for each in members), max(each.index for each in members)
+        fetched = fetch(self.arrays.w[first : last + 1])
         for member in members:
-            parameters, numbers = member.parameters, fetched[member.index]
+            parameters, numbers = member.parameters, fetched[member.index - first]
             parameters.buffer[:] = numbers[: self._length]
             if self.plan.scale:
                 with np.errstate(all="ignore"):  # The loop reports divergence.

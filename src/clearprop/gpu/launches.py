@@ -47,7 +47,8 @@ def _registers(layers: Sequence[Layer], plan: Plan, arrays: Arrays) -> int:
     )
     # Without tensor cores, each thread also holds whole rows and columns of the factors.
     each = 1 if plan.precision == "tf32" else 2 if arrays.w.element_size() == 8 else 4
-    return each * (weights * (2 + plan.moments) + min(tile(plan.batch), _TILE) * activations)
+    held = weights * (2 + plan.moments) + min(tile(plan.batch), _TILE) * activations
+    return each * held + 2000 * len(layers)  # Many threads hold the same biases.
 
 
 def is_small(layers: Sequence[Layer], plan: Plan, arrays: Arrays) -> bool:
@@ -106,10 +107,12 @@ def one_step(
                 height, split = LEAST_TILE, 1
             squares = scratch((_tiles(layer.input_bound, height) + 1) * split)
             sums += [squares] * plan.l2
+            # A small tile can afford many rows at a time, which shortens a long batch's loop.
+            deep = min(tile(plan.batch), terms * 2 * _TILE // (tile(height + widths[at])))
             reach = across[at] // split * widths[at]
             memory, tiles = (
                 (belows[at], deltas[at], squares),
-                (height, widths[at], min(rows, terms)),
+                (height, widths[at], deep),
             )
             add(layered.learn, squares.shape[1], arrays, *memory, layer, plan, *tiles, reach)
     add(layered.finish, 1, tuple(sums), tuple(tl.constexpr(each.shape[1]) for each in sums), plan)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary, proxy
 
 from greenlet import getcurrent, greenlet
@@ -41,23 +41,26 @@ class Lockstep:
             self._cards[name] = Card(name)
         return self._cards[name]
 
-    def run(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
-        coroutines = [greenlet(call) for call in calls]
-        latest: list[Any] = [None] * len(calls)
-        """Each one's request, or at last its result."""
+    def run(
+        self, calls: Sequence[Callable[[], Result]], finished: Callable[[int, Result], None]
+    ) -> None:
+        alive = {at: greenlet(call) for at, call in enumerate(calls)}
         try:
-            alive = list(range(len(calls)))
             while alive:
-                for at in alive:
-                    coroutines[at].lockstep = self
-                    latest[at] = coroutines[at].switch()
-                alive = [at for at in alive if not coroutines[at].dead]
-                serve([latest[at] for at in alive], self._between)
+                requests = []
+                for at, coroutine in list(alive.items()):
+                    coroutine.lockstep = self
+                    answer = coroutine.switch()
+                    if coroutine.dead:
+                        del alive[at]
+                        finished(at, answer)
+                    else:
+                        requests.append(answer)
+                serve(requests, self._between)
         finally:
-            for coroutine in coroutines:
+            for coroutine in alive.values():
                 if coroutine:  # It was suspended, and must get to tidy up.
                     coroutine.throw()
-        return latest
 
     @staticmethod
     def wait_for(request: Request) -> None:
@@ -80,7 +83,7 @@ def serve(requests: Sequence[Request], between: Callable[[], None]) -> None:
                 programs[form] = Program(proxy(fleet), form, len(share[0].rows.data))
             busy.append(program := programs[form])
             program.begin(share)
-            endings.callback(program.end)
+            endings.callback(program.end, share)
         while busy:
             for program in busy:
                 program.submit()

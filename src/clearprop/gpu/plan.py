@@ -13,7 +13,7 @@ from clearprop.core.parameters import ROW_GROUP, lay_out
 
 LEAST_TILE = 16
 """Tensor cores multiply nothing smaller."""
-MAX_OUTPUTS = 2**16
+MAX_OUTPUTS = 2**14
 """A row's outputs lie in one tile, for the sake of softmax."""
 MAX_NUMBERS = 2**30
 """Offsets within a network are 32-bit."""

@@ -111,7 +111,7 @@ class Program:
         return fleet.card.zeros((len(fleet.clocks), *shape), fleet.dtype, "The batches")
 
     def begin(self, requests: Sequence[Request]) -> None:
-        card, self._requests = self._fleet.card, requests
+        card = self._fleet.card
         self._fleet.send_edits([request.member for request in requests])
         rates = [np.zeros(1) if each.rates is None else each.rates for each in requests]
         orders = [each.epochs * len(each.rows.data) for each in requests]
@@ -190,16 +190,16 @@ class Program:
         self._queue.wait()
         self._known = Counts(*fetch(self._counts))
 
-    def end(self) -> None:
+    def end(self, requests: Sequence[Request]) -> None:
         """Bring back the results, of the whole work or of as much as was done."""
         self.wait()
         fleet, known, losses = self._fleet, self._known, fetch(self._losses)
         epochs = known.step // np.maximum(-(-known.rows // self._plan.batch), 1)
-        for request, sums in zip(self._requests, losses, strict=True):
+        for request, sums in zip(requests, losses, strict=True):
             request.sums = sums[: epochs[request.member.index]]
         if self._plan.rule:
-            members, reals = [each.member for each in self._requests], Reals(*fetch(self._reals))
-            fleet.fetch_weights(members)
+            members, reals = [each.member for each in requests], Reals(*fetch(self._reals))
             at = [member.index for member in members]
             fleet.clocks[at] = np.transpose([reals.time, reals.beta1_power, reals.beta2_power])[at]
-        del self._requests, self._orders, self._rates, self._losses
+            fleet.fetch_weights(members)
+        del self._orders, self._rates, self._losses

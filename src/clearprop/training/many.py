@@ -57,8 +57,7 @@ def side_by_side(
     calls = [partial(run, index) for index in range(len(runs))]
     try:
         if device != "cpu":
-            for index, result in enumerate(gpu.in_lockstep(calls, show)):
-                keep(index, result)
+            gpu.in_lockstep(calls, show, keep)
         elif is_confined():
             for index, call in enumerate(calls):
                 keep(index, call())

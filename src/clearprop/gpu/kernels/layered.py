@@ -79,9 +79,11 @@ def forward(
             x = load(below, _span(net, places, inputs, LAYER.input_bound, PLAN))
         else:
             x = gather(counts, net, batch, places, inputs, LAYER.input_bound, DTYPE)
-            if PLAN.scale:
-                x *= tl.load(own.w + PLAN.scale + inputs, inputs < LAYER.input_bound, 0)[None, :]
-        z = add_product(z, x, load(own.w, weight_span(inputs, neurons, LAYER)), PLAN)
+        weights = load(own.w, weight_span(inputs, neurons, LAYER))
+        if PLAN.scale > 0 and LAYER.number == 0:
+            # Not on x: a left factor in registers meets a race in Triton 3.6 on Hopper (#9433).
+            weights *= load(own.w, (inputs + PLAN.scale, inputs < LAYER.input_bound))[:, None]
+        z = add_product(z, x, weights, PLAN)
     z += tl.load(own.w + LAYER.biases + neurons, neurons < LAYER.neurons, 0)[None, :]
 
     span, passed_on = _span(net, places, neurons, LAYER.neuron_bound, PLAN), z
