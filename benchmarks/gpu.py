@@ -36,7 +36,9 @@ def compare(workload: Workload, count: int, epochs: int, device: str, precision:
     X, y = workload.data()
     keywords = {"optimizer": cp.Adam(workload.rate), "batch_size": workload.batch}
     keywords |= {"device": device, "precision": precision, "progress": False}
-    networks = [workload.network() for _ in range(count)]
+    networks, start = [workload.network(seed) for seed in range(count)], workload.network()
+    for network in networks:  # Like the peers': one start, and an order of rows for each.
+        network.weights, network.biases = start.weights, start.biases
     ours = partial(cp.train_many, networks, X, y, **keywords)
     peers = {
         "PyTorch": gpu_peers.pytorch(workload, count, precision, device),

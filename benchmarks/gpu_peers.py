@@ -78,12 +78,17 @@ def pytorch(workload: Workload, count: int, precision: str, device: str) -> Call
 
     replay = steps
     if X.is_cuda:
+        start = [each.detach().clone() for each in parameters]
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch asks for a warm-up on the side.
             steps()
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             steps()
         replay = graph.replay
+        for parameter, values in zip(parameters, start, strict=True):  # Undo the warm-up.
+            parameter.detach().copy_(values)
+            for state in optimizer.state[parameter].values():
+                state.zero_()
 
     def run() -> float:
         total.zero_()

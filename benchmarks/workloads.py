@@ -46,9 +46,9 @@ class Workload:
         scores = X @ rng.standard_normal((self.sizes[0], self.sizes[-1]), np.float32)
         return X, (scores / scores.std() + rng.gumbel(size=scores.shape) / 2).argmax(axis=1)
 
-    def network(self) -> cp.Network:
+    def network(self, seed: int = 0) -> cp.Network:
         kinds = {"activation": self.activation, "output": "softmax", "loss": "cross_entropy"}
-        return cp.Network(*self.sizes, **kinds, seed=0)
+        return cp.Network(*self.sizes, **kinds, seed=seed)
 
     def __str__(self) -> str:
         return f"`{self.name}` {'-'.join(map(str, self.sizes))}"
