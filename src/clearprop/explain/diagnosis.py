@@ -42,7 +42,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The `findings`, each with its `kind` and its words. Print it to read them."""
+    """The `findings`, each with a `kind` and a `message`. Print it to read them."""
 
     findings: tuple[Finding, ...]
     """Causes come before their effects. A healthy run has none."""
