@@ -34,6 +34,14 @@ def in_lockstep(
     Lockstep(len(calls), between).run(calls, finished)
 
 
+def require(device: str) -> None:
+    """Raise, with the cause, unless this GPU can be used."""
+    _require_libraries()
+    from clearprop.gpu.card import Card
+
+    Card(device)
+
+
 def _require_libraries() -> None:
     for library in ("torch", "triton", "greenlet"):
         require_extra("gpu", library)
