@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from clearprop.core.arrays import Array, aligned_zeros, require_memory
+from clearprop.core.arrays import Array, aligned_zeros, require_memory, round_up
 from clearprop.core.optimizers import RULES, Update
-from clearprop.core.parameters import Parameters
+from clearprop.core.parameters import Layer, Parameters
 
 Reduction = Literal["sum", "mean", "batch_mean"]
 """How a batch's weighted losses become its objective.
@@ -46,8 +46,23 @@ class Step:
     """The most that one output adds to the reported loss. The gradient ignores it."""
 
 
+class Scaling:
+    """A first layer whose inputs have learnt scales: its weights are `scales` times `raw`."""
+
+    def __init__(self, layer: Layer, buffer: Array) -> None:
+        self.raw = aligned_zeros(layer.biases, buffer.dtype)
+        self.raw[:] = buffer[: layer.biases]
+        length = round_up(layer.inputs, 16) + 16
+        self.scales = aligned_zeros(3 * length, buffer.dtype).reshape(3, length)
+        """The scales, which start at 1, and then the optimiser's moments for them."""
+        self.scales[0, : layer.inputs] = 1
+
+
 class Memory:
     """What an optimiser carries from step to step, and from one call of `train` to the next."""
+
+    scaling: Scaling | None = None
+    """If a caller sets it, the CPU carries on from these scales, rather than from 1."""
 
     def __init__(self, parameters: Parameters, rule: str) -> None:
         self.rule = rule

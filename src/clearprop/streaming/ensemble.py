@@ -9,6 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from clearprop.core.arrays import Array
+from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory
 from clearprop.recipe.ensemble import Ensemble, Member, Trained, history_of
 from clearprop.recipe.options import FitOptions
@@ -132,16 +133,16 @@ class StreamedEnsemble(Ensemble):
     def _end_epoch(self, members: list[Member], progress: _Progress) -> None:
         losses = []
         for at, (member, snapshot) in enumerate(zip(members, progress.snapshots, strict=True)):
-            loss = self._validation_loss(member, snapshot.values[0])
+            network, _ = snapshot.restore(member.network.architecture)
+            loss = self._validation_loss(member, network)
             if loss < progress.curves[at, 1].min(initial=math.inf):
-                progress.best[at] = snapshot.values[0]
+                progress.best[at] = network.buffer
             losses.append((snapshot.loss[0] / (snapshot.loss[1] or 1), loss))
             progress.snapshots[at] = replace(snapshot, loss=np.zeros(2))
         progress.curves = np.dstack([progress.curves, losses])
 
-    def _validation_loss(self, member: Member, buffer: Array) -> float:
-        network, settings = member.network, member.settings
-        network.buffer[:] = buffer
+    def _validation_loss(self, member: Member, network: Parameters) -> float:
+        settings = member.settings
         data = self._table(member).subset(self._folds == member.fold)
         step = settings.step_for(network.architecture, len(data))
         with trainer_for(network, State(0), data, settings, step, watched=False) as trainer:

@@ -14,7 +14,7 @@ from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.core.parameters import Parameters
-from clearprop.core.step import Memory
+from clearprop.core.step import Memory, Scaling
 from clearprop.recipe.ensemble import Member, View
 from clearprop.streaming.crews import Crew, Handle
 from clearprop.streaming.shards import NO_ROW, Layout
@@ -33,7 +33,7 @@ class Snapshot:
     """A network between shards. It is all that travels."""
 
     values: Array
-    """(3, parameters): their buffer, and Adam's two moments."""
+    """(3, numbers): the buffer before its inputs' scales, then those; and Adam's two moments."""
     clock: Array
     loss: Array
     """(2,): this epoch's sums of the losses and of the rows' weights."""
@@ -42,8 +42,19 @@ class Snapshot:
 
     @classmethod
     def of(cls, network: Parameters, memory: Memory, loss: Array) -> "Snapshot":
-        values = np.array([network.buffer, *memory.moments.values()])
+        scaling = memory.scaling or Scaling(network.layers[0], network.buffer)
+        values = np.hstack([[network.buffer, *memory.moments.values()], scaling.scales])
+        values[0, : len(scaling.raw)] = scaling.raw
         return cls(values, memory.clock, loss, np.zeros(0, np.float32))
+
+    def restore(self, architecture: Architecture) -> tuple[Parameters, Memory]:
+        network = Parameters(architecture)
+        memory, size = Memory(network, "adam"), len(network.buffer)
+        network.buffer[:], memory.moments["m"][:], memory.moments["v"][:] = self.values[:, :size]
+        memory.clock[:], memory.scaling = self.clock, Scaling(network.layers[0], network.buffer)
+        memory.scaling.scales[:] = self.values[:, size:]
+        network.weights[0][...] *= memory.scaling.scales[0, : architecture.sizes[0]]
+        return network, memory
 
 
 @dataclass(frozen=True)
@@ -60,9 +71,9 @@ class Pupil:
 
     @classmethod
     def of(cls, member: Member, view: View, copies: float) -> "Pupil":
-        # An input's scale lasts for one call of `train`, and folding it in again and again
-        # compounds it. With this many rows, the first layer does as well alone.
-        settings = replace(member.settings, epochs=1, patience=None, input_scale=False)
+        # A GPU starts the inputs' scales afresh at each shard, which would compound them.
+        scaled = member.settings.device == "cpu"
+        settings = replace(member.settings, epochs=1, patience=None, input_scale=scaled)
         if copies > 2:  # The average is less noisy than one copy, so each can be bolder.
             assert callable(settings.schedule)
             assert settings.batch_size
@@ -163,10 +174,9 @@ def _learn(
 ) -> Snapshot:
     if not len(data):
         return snapshot
-    network = Parameters(pupil.architecture)
-    memory = Memory(network, "adam")
-    network.buffer[:], memory.moments["m"][:], memory.moments["v"][:] = snapshot.values
-    memory.clock[:] = snapshot.clock
+    network, memory = snapshot.restore(pupil.architecture)
+    if not pupil.settings.input_scale:
+        memory.scaling = None
     whole = pupil.settings.schedule
     assert callable(whole)
     settings = replace(pupil.settings, schedule=lambda done: whole(start + done * (end - start)))

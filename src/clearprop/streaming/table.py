@@ -25,7 +25,7 @@ ROWS_PER_COPY = 250_000
 _AVERAGES = 16
 """The fewest in an epoch."""
 _SAMPLE_CELLS = 48_000_000
-_RAMPED_ROWS = 2_000_000
+_THINNEST_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,9 @@ class StreamedTable:
         return Extent(int(self.counts.sum()), self.extremes)
 
     def thinned(self, detail: Detail) -> Detail:
-        """Ramps fall with the rows, as they do in memory. Categories need only fit the sample."""
-        each = MOST_CELLS // min(self.extent.rows, _RAMPED_ROWS) // len(self.reader.columns)
-        inputs = min(detail.inputs, _SAMPLE_CELLS // len(self.sample))
-        return replace(detail, ramps=min(detail.ramps, max(each - 1, 0)), inputs=inputs)
+        """As many inputs as the table would have in memory, until that is very few."""
+        inputs = MOST_CELLS // min(self.extent.rows, _THINNEST_ROWS)
+        return replace(detail, inputs=min(detail.inputs, inputs, _SAMPLE_CELLS // len(self.sample)))
 
     def ensemble(
         self, encoded: Encoded, problem: Problem, folds: Array, members: int, options: FitOptions
