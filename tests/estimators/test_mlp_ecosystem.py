@@ -53,6 +53,7 @@ def test_scikit_learns_own_suite_passes():
         "test_n_iter_no_change_inf",
     }
     failed = set(re.findall(r"^FAILED .*?::(\w+)", report, re.MULTILINE))
+    failed.discard("test_partial_fit_available")  # From 1.10, L-BFGS regressors lose partial_fit.
     assert failed == touch_private_names | {"test_mlp_diverging_loss"}, report
     assert "error" not in report.splitlines()[-1]
 

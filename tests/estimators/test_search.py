@@ -13,6 +13,8 @@ import scipy.sparse
 import scipy.stats
 import sklearn
 from sklearn import metrics, neural_network
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.callback import FitCallback
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
@@ -126,10 +128,83 @@ def test_preprocessing_is_fitted_once_a_fold():
     assert sizes.count(100) == 3
 
 
-def test_steps_that_write_in_place_spoil_nothing():
-    steps = [("a", StandardScaler(copy=False)), ("b", MinMaxScaler(copy=False)), ("mlp", mlp())]
-    grid = {"mlp__alpha": [0, 0.1, 1, 2]}
-    agree(Pipeline(steps), grid, 5 * X + 3, refit=False, return_train_score=False)
+class Jitter(TransformerMixin, BaseEstimator):
+    """Draws as it transforms, as IterativeImputer(sample_posterior=True) does."""
+
+    def fit(self, X, y):
+        self.rng_ = np.random.default_rng(0)
+        return self
+
+    def transform(self, X):
+        return X + self.rng_.normal(size=X.shape)
+
+
+class Stacker(TransformerMixin, BaseEstimator):
+    """Writes the answers of an MLP of its own into the frame that it is given."""
+
+    def fit(self, X, y):
+        self.mlp_ = mlp().fit(X, y)
+        return self
+
+    def transform(self, X):
+        X[0] = self.mlp_.predict_proba(X)[:, 0]
+        return X
+
+
+class Shrinker(cp.MLPClassifier):
+    def fit(self, X, y):
+        X *= 0.5
+        return super().fit(X, y)
+
+
+def shifting_scorer(model, X, y):
+    X += 1
+    return model.predict_proba(X)[:, 0].mean()
+
+
+def refitting_scorer(model, X, y):
+    return model.fit(X, y).predict_proba(X)[:, 0].mean()
+
+
+def after(*steps):
+    return Pipeline([*((str(at), step) for at, step in enumerate(steps)), ("mlp", mlp())])
+
+
+@pytest.mark.parametrize("train_score", [False, True])
+@pytest.mark.parametrize(
+    ("model", "rows", "scoring"),
+    [
+        (after(StandardScaler(copy=False), MinMaxScaler(copy=False)), 5 * X + 3, "neg_log_loss"),
+        (after(Jitter()), X, "neg_log_loss"),
+        (after(Stacker()), pd.DataFrame(X), "neg_log_loss"),
+        (Shrinker(8, **SMALL), X, "neg_log_loss"),
+        (mlp(), X, shifting_scorer),
+        (after("passthrough"), X, shifting_scorer),
+        (mlp(), X, refitting_scorer),
+    ],
+)
+def test_what_writes_in_place_or_keeps_state_spoils_no_other_fit(model, rows, scoring, train_score):
+    grid = {"mlp__alpha" if isinstance(model, Pipeline) else "alpha": [0, 0.1, 1]}
+    options = {"cv": 2, "refit": False, "scoring": scoring, "return_train_score": train_score}
+    ours, theirs = (
+        kind(model, grid, **options).fit(rows, Y).cv_results_["mean_test_score"]
+        for kind in (cp.SearchCV, GridSearchCV)
+    )
+    assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize("kind", [cp.MLPClassifier, cp.TableClassifier])
+def test_a_gpu_that_cannot_be_used_is_named_before_any_fit(kind, monkeypatch):
+    def refuse(device):
+        raise ValueError(f"no {device}")
+
+    monkeypatch.setattr(trials.gpu, "require", refuse)
+    monkeypatch.setattr(trials, "side_by_side", None)
+    model = Pipeline([("last", kind())])
+    with pytest.raises(ValueError, match=r"^no cuda:1$"):
+        cp.SearchCV(model, {"last__device": ["cpu", "cuda:1"]}).fit(X, Y)
+    with pytest.raises(ValueError, match=r"^device must be"):
+        cp.SearchCV(model, {"last__device": ["gpu"]}).fit(X, Y)
 
 
 def test_other_estimators():
@@ -200,7 +275,7 @@ def test_it_nests_in_cross_validation_and_pickles():
 def test_scikit_learns_callbacks_hear_of_every_fit():
     ended = []
 
-    class Listener:
+    class Listener(FitCallback):
         def setup(self, estimator, context): ...
 
         teardown = on_fit_task_begin = setup

@@ -92,7 +92,7 @@ class MLP(FittedMLP):
             self._validate_params()
             for name in (*FITTED, "_weights", "_course", "_streaming"):
                 self.__dict__.pop(name, None)
-            checked = _shared(check_rows(self, rows, first=True), rows.X)
+            checked = self._shared(check_rows(self, rows, first=True))
             weights = self._start(checked, classes, incremental)
             if carries_on:  # From weights that were assigned before any fit.
                 weights.copy_in(before["coefs_"], before["intercepts_"])
@@ -101,6 +101,13 @@ class MLP(FittedMLP):
             self.__dict__ = before
             raise
         return self
+
+    def _shared(self, rows: Rows) -> Rows:
+        """In a search, the fits on one X get one array, which then goes to a GPU only once."""
+        company = COMPANY.get()
+        if company and company.inputs and isinstance(rows.X, np.ndarray):
+            return rows._replace(X=company.inputs(self, rows.X))
+        return rows
 
     def _start(self, rows: Rows, classes: Any, incremental: bool) -> Weights:
         outputs = self._meet_targets(rows.y, classes, incremental)
@@ -212,13 +219,3 @@ class MLP(FittedMLP):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _shared(rows: Rows, given_X: Any) -> Rows:
-    """In a search, the fits on one X get one array, which then goes to a GPU only once."""
-    company = COMPANY.get()
-    if not (company and company.once and isinstance(rows.X, np.ndarray)):
-        return rows
-    # Holding what was given keeps its id from being reused.
-    _, X = company.once(id(given_X), lambda: (given_X, np.ascontiguousarray(rows.X)))
-    return rows._replace(X=X)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from clearprop.core.arrays import Array
 from clearprop.estimators.mlp.draws import Shuffles
 from clearprop.training.loop import Report
 
@@ -12,8 +13,8 @@ class Company(NamedTuple):
     report: Report
     """Follows the fit, and may cancel it."""
     shuffles: Shuffles
-    once: Callable[[object, Callable[[], Any]], Any] | None
-    """Given a key and a way to make a value, the value that the fold's first fit made."""
+    inputs: Callable[[Any, Array], Array] | None
+    """Given an MLP and its checked X, an equal array that other fits may also be reading."""
 
 
 COMPANY: ContextVar[Company | None] = ContextVar("company", default=None)

@@ -1,13 +1,21 @@
-"""What the candidates on one fold have in common, made once: its rows, and its preprocessing."""
+"""What the candidates on one fold have in common, made once: its rows, and its preprocessing.
+
+A transformer or a scorer may write to what it is given, so none is given what another run reads.
+"""
 
 import threading
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from itertools import count
 from typing import Any, Self
 
+import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples
+
+from clearprop.core.arrays import Array
 
 
 class Shared:
@@ -35,8 +43,8 @@ class Shared:
                 self._values.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A run in another process has nobody to share with."""
-        return Shared, ()
+        """A run in another process has nobody to share with, and gets None."""
+        return type(None), ()
 
 
 class SharedRows:
@@ -59,6 +67,28 @@ class SharedSteps:
 
     def cache(self, fit_step: Callable[..., Any], **_: Any) -> Callable[..., Any]:
         steps = count()
-        return lambda *args, **keywords: self._shared.once(
-            next(steps), partial(fit_step, *args, **keywords)
-        )
+
+        def fit_once(transformer: Any, X: Any, *rest: Any, **keywords: Any) -> tuple[Any, Any]:
+            step = next(steps)
+            # The first step's X is also what this run's training score is taken on.
+            output, fitted = self._shared.once(
+                step, lambda: fit_step(transformer, X if step else deepcopy(X), *rest, **keywords)
+            )
+            return output, deepcopy(fitted)  # Its `transform` may draw random numbers.
+
+        return fit_once
+
+
+class SharedInputs:
+    """Gives the MLP that ends `estimator` the same array as those of the other runs."""
+
+    def __init__(self, estimator: Any, shared: Shared) -> None:
+        self._estimator, self._shared = estimator, shared
+
+    def __call__(self, mlp: Any, X: Array) -> Array:
+        estimator = self._estimator
+        if mlp is not (estimator[-1] if isinstance(estimator, Pipeline) else estimator):
+            return X  # An MLP inside a transformer or a scorer.
+        self._estimator = None  # A later fit may be to other rows.
+        inputs: Array = self._shared.once("inputs", partial(np.array, X, order="C"))
+        return inputs

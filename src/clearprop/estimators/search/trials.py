@@ -9,13 +9,21 @@ from sklearn import clone, config_context, get_config
 from sklearn.model_selection._validation import _fit_and_score
 from sklearn.pipeline import Pipeline
 
+from clearprop import gpu
+from clearprop.core.device import require_device
 from clearprop.estimators.mlp.base import MLP
+from clearprop.estimators.mlp.classifier import MLPClassifier
 from clearprop.estimators.mlp.company import COMPANY, Company
 from clearprop.estimators.mlp.draws import Shuffles
+from clearprop.estimators.mlp.regressor import MLPRegressor
 from clearprop.estimators.search.gathering import Call
-from clearprop.estimators.search.sharing import Shared, SharedRows, SharedSteps
+from clearprop.estimators.search.sharing import Shared, SharedInputs, SharedRows, SharedSteps
+from clearprop.estimators.table.base import TableEstimator
 from clearprop.training.loop import Report
 from clearprop.training.many import side_by_side
+
+_READ_ONLY = MLPClassifier, MLPRegressor
+"""These leave their inputs as they are. A subclass may not."""
 
 
 @dataclass(frozen=True)
@@ -24,18 +32,19 @@ class Candidate:
 
     device: str
     preparation: tuple[object, ...] | None
-    """Equal for candidates whose MLPs get the same inputs. None if the last step is no MLP."""
+    """Equal for candidates whose MLPs get the same inputs. None if nothing can be shared."""
 
     @classmethod
     def of(cls, estimator: Any, parameters: dict[str, Any]) -> Self:
         candidate = clone(estimator).set_params(**clone(parameters, safe=False))
         parts = [candidate, *candidate.get_params().values()]
+        _require_gpus(parts)
         device = next((part.device for part in parts if isinstance(part, MLP)), "cpu")
-        if isinstance(candidate, MLP):
+        if type(candidate) in _READ_ONLY:
             return cls(device, ())
         if type(candidate) is Pipeline and candidate.memory is None:
             last, step = candidate.steps[-1]
-            if isinstance(step, MLP):
+            if type(step) in _READ_ONLY:
                 earlier = [name for name in sorted(parameters) if name.partition("__")[0] != last]
                 return cls(device, tuple((at, id(parameters[at])) for at in earlier))
         return cls(device, None)
@@ -61,11 +70,10 @@ class Trial:
         estimator, X = clone(self.estimator), self.X
         if self.shared and isinstance(estimator, Pipeline):
             estimator.memory = SharedSteps(self.shared)
-        elif self.shared:
+        elif self.shared and not self.keywords["return_train_score"]:
             X = SharedRows(X, self.keywords["train"], self.shared)
-        token = COMPANY.set(
-            Company(report, self.shuffles, self.shared.once if self.shared else None)
-        )
+        inputs = SharedInputs(estimator, self.shared) if self.shared else None
+        token = COMPANY.set(Company(report, self.shuffles, inputs))
         try:
             with config_context(**self.config), warnings.catch_warnings():
                 warnings.filters = list(self.filters)
@@ -74,6 +82,14 @@ class Trial:
             COMPANY.reset(token)
             if self.shared:
                 self.shared.leave()
+
+
+def _require_gpus(parts: list[Any]) -> None:
+    """Left to the fits, the cause would be buried in a report of how each one failed."""
+    for part in parts:
+        if isinstance(part, MLP | TableEstimator) and part.device != "cpu":
+            require_device(part.device, part.precision)
+            gpu.require(part.device)
 
 
 def run_trials(calls: list[Call], threads: int | None, progress: bool | None) -> list[Any]:
