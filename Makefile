@@ -7,7 +7,7 @@ BENCH := $(UNPINNED) $(BIN)/python -m
 # orbital pins an old onnx, so it gets an environment of its own.
 ORBITAL := .venv/orbital
 
-.PHONY: demo test bench bench-gpu bench-tables bench-sql
+.PHONY: demo test bench bench-gpu bench-scale bench-tables bench-sql
 
 demo: .venv/has-base
 	$(BIN)/clearprop demo digits
@@ -36,6 +36,10 @@ bench-sql: .venv/has-dev $(ORBITAL)/installed
 # It needs an NVIDIA GPU, and a PyTorch built for CUDA.
 bench-gpu: .venv/has-bench-gpu
 	$(BENCH) benchmarks.gpu $(SHARED)
+
+bench-scale: .venv/has-dev
+	$(BENCH) benchmarks.streaming
+	$(BENCH) benchmarks.cluster
 
 bench-tables: .venv/has-bench
 	$(BENCH) benchmarks.tables $(SHARED)
