@@ -12,7 +12,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, evaluate
-from clearprop.export.onnx.patterns import any_of
+from clearprop.export.onnx.patterns import any_of, key_pattern
 from clearprop.export.spellings import missing_words, plain_keys
 from clearprop.tables.columns import Column
 
@@ -42,6 +42,7 @@ class Graph:
         self.constants: list[TensorProto] = []
         self._dtype, self._prefix = np.dtype(dtype), "_"
         self._known: dict[object, str] = {}
+        self._key_numbers: dict[tuple[Column, tuple[str, ...]], str] = {}
         while any(name.startswith(self._prefix) for name in taken):
             self._prefix += "_"
 
@@ -89,23 +90,48 @@ class Graph:
         return Tensor(self._upright(column.name))
 
     def look_up(self, column: Column, values: Mapping[str, float], otherwise: float) -> Tensor:
-        """Keys are numbered from 1, and each bit of a number is one pattern: log₂ n matches."""
-        values = plain_keys(values)
-        cells, keys = self._upright(column.name), list(values)
-        found = self.constant(otherwise, float)
-        for first in range(0, len(keys), _KEYS_A_PATTERN):
-            group, zero = keys[first : first + _KEYS_A_PATTERN], self.constant(0, np.int64)
-            bits = []
-            for bit in (1 << place for place in range(len(group).bit_length())):
-                pattern = any_of((k for n, k in enumerate(group, 1) if n & bit), column.digits)
+        if (key := (column, tuple(values))) not in self._key_numbers:
+            self._key_numbers[key] = self._number_keys(column, list(values))
+        table = self.constant([otherwise, *values.values(), np.nan], float)
+        return Tensor(self.node("Gather", table, self._key_numbers[key]))
+
+    def _number_keys(self, column: Column, keys: list[str]) -> str:
+        """(rows, 1): the number of each cell's key from 1, or 0, or one past the last if missing.
+
+        Matching is slow. So each distinct cell is matched once to each group of keys, and within
+        its own group to one pattern for each bit of its place there.
+        """
+        integers, flat = partial(self.constant, dtype=np.int64), self.constant([-1], np.int64)
+        distinct, rows = self._distinct(column.name)
+        numbers = plain_keys({key: number for number, key in enumerate(keys, 1)})
+        spelt = [(key_pattern(key, column.digits), number) for key, number in numbers.items()]
+        absent = any_of(key_pattern(word, 0) for word in missing_words(column))
+        absent = self.node("RegexFullMatch", distinct, pattern=absent)
+        found = self.node("Expand", integers([0]), self.node("Shape", distinct))
+        for first in range(0, len(spelt), _KEYS_A_PATTERN):
+            patterns, table = zip(*spelt[first : first + _KEYS_A_PATTERN], strict=True)
+            inside = self.node("RegexFullMatch", distinct, pattern=any_of(patterns))
+            members = self.node("Reshape", self.node("NonZero", inside), flat)
+            cells, bits = self.node("Gather", distinct, members), []
+            for bit in (1 << place for place in range(len(table).bit_length())):
+                pattern = any_of(each for n, each in enumerate(patterns, 1) if n & bit)
                 matches = self.node("RegexFullMatch", cells, pattern=pattern)
-                bits.append(self.node("Where", matches, self.constant(bit, np.int64), zero))
-            number = reduce(partial(self.node, "Add"), bits)
-            table = self.constant([0, *(values[key] for key in group)], float)
-            value = self.node("Gather", table, number)
-            found = self.node("Where", self.node("Equal", number, zero), found, value)
-        absent = self.node("RegexFullMatch", cells, pattern=any_of(missing_words(column), 0))
-        return Tensor(self.node("Where", absent, self.constant(np.nan), found))
+                bits.append(self.node("Where", matches, integers(bit), integers(0)))
+            own = self.node(
+                "Gather", integers([0, *table]), reduce(partial(self.node, "Add"), bits)
+            )
+            found = self.node("ScatterElements", found, members, own)
+        found = self.node("Where", absent, integers(len(keys) + 1), found)
+        return self._upright(self.node("Gather", found, rows))
+
+    def _distinct(self, name: str) -> tuple[str, str]:
+        """A column's distinct cells, and each row's index among them."""
+        cells = f"{self._prefix}distinct {name}"
+        outputs = cells, f"{self._prefix}first {name}", f"{self._prefix}index {name}"
+        if cells not in self._known:
+            self._known[cells] = cells
+            self.nodes.append(helper.make_node("Unique", [name], outputs))
+        return cells, outputs[2]
 
     def missing(self, numbers: Tensor) -> Tensor:
         finite = self.node("Less", self.node("Abs", numbers.name), self.constant(np.inf))

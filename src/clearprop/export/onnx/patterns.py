@@ -1,18 +1,20 @@
 """Category keys as RE2 patterns. ONNX cannot trim text or fold its case, but it can match it."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from clearprop.export.spellings import DOTTED_I, NUMBER_KEY, variants
 from clearprop.tables.words import PADDING
 
 
-def any_of(keys: Iterable[str], digits: int) -> str:
-    """Matches exactly the cells that `tables.words` folds to one of the plain `keys`."""
+def any_of(patterns: Iterable[str]) -> str:
+    """Matches exactly the cells that `tables.words` folds to one of these patterns' keys."""
     padding = f"[{''.join(map(_escaped, PADDING))}]*"
-    return f"{padding}(?:{'|'.join(_pattern(key, digits) for key in keys)}){padding}"
+    return f"{padding}(?:{'|'.join(patterns)}){padding}"
 
 
-def _pattern(key: str, digits: int) -> str:
+def key_pattern(key: str, digits: int) -> str:
+    """Matches a plain key's spellings, once they are trimmed."""
     if not (number := NUMBER_KEY.fullmatch(key)):
         pieces = key.split(DOTTED_I.lower())
         return f"(?:{_word(DOTTED_I.lower())}|{DOTTED_I})".join(map(_word, pieces))
@@ -25,7 +27,12 @@ def _pattern(key: str, digits: int) -> str:
 
 
 def _word(key: str) -> str:
-    return "".join(f"[{c}{variants(c)}]" if variants(c) else _escaped(c) for c in key)
+    return "".join(map(_any_case, key))
+
+
+@cache
+def _any_case(letter: str) -> str:
+    return f"[{letter}{variants(letter)}]" if variants(letter) else _escaped(letter)
 
 
 def _escaped(character: str) -> str:
