@@ -2,6 +2,7 @@
 
 import json
 import sys
+from datetime import date, datetime
 from urllib.parse import quote
 
 import numpy as np
@@ -120,6 +121,21 @@ def test_only_earlier_predictions_are_replaced_and_only_whole(clearprop, url, po
     pl.DataFrame({"x": [1.0], "tags": [[1]]}).write_parquet("new.parquet")
     assert "column 'tags' holds List" in clearprop(*from_file, "--keep", "tags", fails=True)
     assert len(postgres.execute("TABLE out").fetchall()) == 3
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_excel, pl.DataFrame.write_csv])
+def test_dates_kept_from_a_file_are_dates(clearprop, url, postgres, write):
+    kept = {
+        "day": [date(2024, 2, 29), None, date(1999, 1, 2)],
+        "seen": [datetime(2024, 1, 2), datetime(2024, 1, 2, 9, 30, 5), None],
+        "code": ["2024-01-31", "2024-02-31", "2024-03-31"],
+    }
+    X = pl.DataFrame({"x": [1.5, 2, 4]})
+    cp.save(cp.TableRegressor(epochs=1).fit(X, [1, 2, 3]), "model")
+    write(X.hstack(pl.DataFrame(kept)), "new.xlsx")
+    clearprop("predict", "model", "new.xlsx", "-o", url, "--into", "out", "--keep", ",".join(kept))
+    found = postgres.execute("SELECT day, seen, code FROM out").fetchall()
+    assert found == list(zip(*kept.values(), strict=True))
 
 
 def test_new_predictions_keep_the_views_and_indexes_on_the_old(clearprop, url, postgres):

@@ -28,6 +28,14 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["date", "timestamp", "timestamptz"], "date"),
 }
 """These stay text, so that they can be written back exactly as they were."""
+_DATE = "[12][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_TIME = r"[ T](?:[01][0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:\.[0-9]{1,6})?)?"
+_DATED = {
+    "date": f"^{_DATE}$",
+    "timestamp": f"^{_DATE}(?:{_TIME})?$",
+    "timestamptz": f"^{_DATE}{_TIME}(?:Z|[-+](?:0[0-9]|1[0-4])(?::?[0-5][0-9])?)$",
+}
+"""Text that every server reads as the same moment. A workbook's dates are spelt so."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +94,13 @@ class Destination:
             self._exists(connection)
 
     def write(self, frames: Iterable[pl.DataFrame], source: Cells, kept: Collection[str]) -> None:
-        """Make and fill the table in one transaction. The `kept` columns keep `source`'s types."""
+        """Make and fill the table in one transaction. The `kept` columns keep `source`'s types.
+
+        `frames` are gone through twice.
+        """
+        known = source.types if isinstance(source, TypedCells) else _date_types(frames, kept)
         blocks = (block for frame in frames for block in frame.iter_slices(_BLOCK_ROWS))
         first = next(blocks)
-        known = source.types if isinstance(source, TypedCells) else {}
         types = {column.name: _type(column) for column in first}
         types |= {name: f'pg_catalog."{known[name]}"' for name in kept if name in known}
         columns = list(zip(POSTGRES.fitted(types), types.values(), strict=True))
@@ -125,6 +136,18 @@ class Destination:
         if exists and not self.replace:
             raise ValueError(f"{self.table} exists; choose another name, or set the option replace")
         return bool(exists)
+
+
+def _date_types(frames: Iterable[pl.DataFrame], names: Collection[str]) -> dict[str, str]:
+    """The type of each of these columns that holds dates as text, and nothing else."""
+    fitting: dict[str, list[str]] = {}
+    for frame in frames:
+        for column in frame:
+            if column.name in names and column.dtype == pl.String and column.count():
+                days = column.str.head(10).str.to_date("%Y-%m-%d", strict=False)
+                kinds = fitting.get(column.name, _DATED) if days.count() == column.count() else ()
+                fitting[column.name] = [k for k in kinds if column.str.contains(_DATED[k]).all()]
+    return {name: kinds[0] for name, kinds in fitting.items() if kinds}
 
 
 def _type(column: pl.Series) -> str:
