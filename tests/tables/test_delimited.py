@@ -70,6 +70,10 @@ def test_dialects_read_as_the_clean_file(text):
         (CLEAN.replace("Köln", ",,\nKöln"), "empty rows skipped: 1 (line 3)"),
         (CLEAN + "Source: a survey\n", "text skipped: 1 ('Source: a survey')"),
         (CLEAN + "Total,15,1227.75\n", "totals skipped: 1"),
+        (CLEAN + "Total (3 cities),15,1227.75\n", "totals skipped: 1"),
+        (CLEAN + "Gesamt:,15,\n", "totals skipped: 1"),
+        (CLEAN + "TOTAL,0,0\n", "totals skipped: 1"),
+        (CLEAN + "Total,7.5,\n", "totals skipped: 1"),
     ],
 )
 @pytest.mark.usefixtures("blocks")
@@ -84,6 +88,9 @@ def test_whatever_is_skipped_is_reported(text, note):
     ("line", "row"),
     [
         ("Total,4,9.5", ("Total", 4, 9.5)),
+        ("Total,,9.5", ("Total", None, 9.5)),
+        ("Total Recall,4,", ("Total Recall", 4, None)),
+        ("Sumatra,15,1", ("Sumatra", 15, 1)),
         ("Bonn,,", ("Bonn", None, None)),
         ("Bonn,4", ("Bonn", 4, None)),
         ("city,4,1", ("city", 4, 1)),

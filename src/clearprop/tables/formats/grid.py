@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -16,7 +17,11 @@ from clearprop.tables.formats.layout import VALUE, Row, find_layout
 from clearprop.tables.limits import check_width
 from clearprop.tables.names import unique_names
 
-_TOTALS = ("total", "totals", "total:", "grand total", "sum")
+_TOTAL = re.compile(
+    r"\W*(?:grand |sub-?)?(?:tota(?:l|ls|le|lt|al|ux)|sum(?:a|me|ma)?|gesamt\w*"
+    r"|итого|合計|合计|总计)\b\W*",
+    re.IGNORECASE,
+)
 
 
 class Grid:
@@ -137,12 +142,17 @@ class Grid:
 
 
 def says_total(frame: pl.DataFrame) -> bool:
-    """Whether the last row has a cell such as "Total"."""
-    return any(isinstance(cell, str) and cell.lower() in _TOTALS for cell in frame.row(-1))
+    """Whether the last row has a cell that begins with a word such as "Total"."""
+    return any(isinstance(cell, str) and _TOTAL.match(cell) for cell in frame.row(-1))
 
 
 def is_totals_row(last: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> bool:
-    """Whether `last`'s last row adds up a column of the rows above it. `frames` hold them all."""
+    """Whether `last`'s last row, which `says_total`, is no data. `frames` hold all the rows.
+
+    The word alone may be a firm's name. So the row must also add up a column, or else have the
+    word by itself, for the first time, and less than any row above: formulas may be stale, filtered
+    or never calculated.
+    """
 
     def amounts(series: pl.Series) -> pl.Series:
         return convert_column(series, Column(series.name, "number")).values
@@ -152,11 +162,20 @@ def is_totals_row(last: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> bool:
         for series in last
         if words.fold(series.tail(1)).str.contains("[1-9]").any()
     }
-    rows, sums = 0, {name: -total for name, total in stated.items() if total}
+    row = last.row(-1, named=True)
+    labels = {
+        n: cell for n, cell in row.items() if isinstance(cell, str) and _TOTAL.fullmatch(cell)
+    }
+    sums = {name: -total for name, total in stated.items() if total}
+    rows, said, gaps = 0, 0, {name: 0 for name, cell in row.items() if cell is None}
     for frame in frames:
         rows += frame.height
+        said += sum(int((frame[n].cast(pl.String) == cell).sum()) for n, cell in labels.items())
         sums = {name: so_far + amounts(frame[name]).sum() for name, so_far in sums.items()}
-    return rows > 2 and any(math.isclose(sums[name], stated[name], rel_tol=1e-3) for name in sums)
+        gaps = {name: so_far + frame[name].null_count() for name, so_far in gaps.items()}
+    adds_up = any(math.isclose(sums[name], stated[name], rel_tol=1e-3) for name in sums)
+    uncalculated = not stated and 0 in row.values()
+    return rows > 2 and (adds_up or (said == 1 and (uncalculated or 1 in gaps.values())))
 
 
 def _is_remark(row: Row) -> bool:
