@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clearprop.tables import words
 from clearprop.tables.columns import Column, convert_column, infer_column, spellings
 from clearprop.tables.names import find_column, unique_names
 
@@ -236,3 +237,9 @@ def test_serial_numbers_beside_dates_are_dates(written):
 @pytest.mark.parametrize("cells", [["2023-03-15"], ["2023-03-15", "2023-03-16", *"1234567"]])
 def test_stray_dates_leave_amounts_as_numbers(cells):
     assert infer_column(pl.Series("x", [*cells, *map(str, range(45_000, 45_040))])).kind == "number"
+
+
+@given(st.lists(st.none() | st.text(" \t\0\x1fNnAa/?-É", max_size=4), max_size=6))
+def test_a_few_cells_fold_as_they_do_among_many(cells):
+    few, many = (pl.Series(each, dtype=pl.String) for each in (cells, cells * 501))
+    assert words.fold(few, ["na"]).to_list() == words.fold(many, ["na"]).to_list()[: len(cells)]

@@ -15,6 +15,8 @@ Ask = Callable[[Callable[[pl.Series], Any]], Any]
 """Puts a question to each part of a column, and gives the first answer other than None."""
 
 _SAMPLE_CELLS = 10_000
+# How every number and date begins. It spares a column of words the parsers.
+_MAY_BE_VALUE = rf"(?s)^(?:\d|(?:[^a-z]|{numbers.CURRENCY}|{dates.FIRST_WORD}).*\d)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +151,12 @@ def spellings(series: pl.Series, column: Column) -> dict[str, str]:
     )
 
 
+def respelt(series: pl.Series, column: Column) -> pl.Series:
+    """A column of categories, with each cell in its category's most common spelling."""
+    common = spellings(series, column)
+    return _each_distinct(_flatten(series), lambda cells: _keys(cells, column).replace(common))
+
+
 def _keys(series: pl.Series, column: Column) -> pl.Series:
     return words.keys(words.fold(series, column.labels), column.digits)
 
@@ -160,6 +168,8 @@ def _each_distinct(series: pl.Series, read: Callable[[pl.Series], pl.Series]) ->
     text = series.cast(pl.String)
     distinct = text.drop_nulls().unique()
     values = read(distinct)
+    if values.equals(distinct, check_dtypes=True):
+        return text
     return text.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
 
 
@@ -219,7 +229,7 @@ def _text_kind(cells: pl.Series, text: pl.Series) -> Kind:
         # A lone letter proves nothing: F may be female, and N north.
         if any(found <= set(pair) for pair in words.BOOLEAN_PAIRS) and len("".join(found)) > 1:
             return "boolean"
-    if 2 * text.str.contains(r"\d").sum() < len(text) or _is_codes(text):
+    if 2 * text.str.contains(_MAY_BE_VALUE).sum() < len(text) or _is_codes(text):
         return "category"
     mark = numbers.proven_mark(text) or "."
     amounts = numbers.parse(text, mark, numbers.common_unit(text))

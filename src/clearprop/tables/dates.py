@@ -3,14 +3,18 @@
 Every function takes folded text (see `words.fold`). One column may mix spellings.
 """
 
+from functools import cache
+
 import polars as pl
 
 DATETIME = pl.Datetime("us")
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
+_WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+FIRST_WORD = f"{_MONTH}|{_WEEKDAY}"
 _PARTS = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"^(?:{_WEEKDAY},? )?"
     rf"(?P<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?P<gap>[-/. 年]) ?"
     rf"(?P<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?[-/., 月] ?"
     r"(?P<c>[0-9]{4}|[0-9]{1,2})日?"
@@ -42,6 +46,15 @@ def ambiguous(text: pl.Series) -> pl.Series:
 
 def parse(text: pl.Series, *, day_first: bool) -> pl.Series:
     """Datetimes in UTC without a zone; null where a cell is no date."""
+    if text.is_empty():
+        return pl.Series(text.name, dtype=DATETIME)
+    parts = text.set(text.str.contains(_NO_DATE), None).str.extract_groups(_PARTS).struct.unnest()
+    return parts.lazy().select(_moment(day_first).alias(text.name)).collect().to_series()
+
+
+@cache
+def _moment(day_first: bool) -> pl.Expr:
+    """From the groups of `_PARTS`."""
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first = a.str.contains("^[0-9]{4}$")
     month_first = a.str.contains("^[a-z]") | (b.str.contains("^[0-9]") & (not day_first))
@@ -62,10 +75,7 @@ def parse(text: pl.Series, *, day_first: bool) -> pl.Series:
     zone = 60 * number("zone_hours") + number("zone_minutes") * pl.when(west).then(-1).otherwise(1)
     seconds = 60 * (60 * hour + minute - zone) + second
     time = (seconds * 1e6).round().cast(pl.Int64).cast(pl.Duration("us"))
-
-    parts = text.set(text.str.contains(_NO_DATE), None).str.extract_groups(_PARTS).struct.unnest()
-    moment = pl.when(valid).then(date.cast(DATETIME) + time)
-    return parts.lazy().select(moment.alias(text.name)).collect().to_series()
+    return pl.when(valid).then(date.cast(DATETIME) + time)
 
 
 def parse_numbers(text: pl.Series) -> pl.Series:

@@ -23,7 +23,7 @@ def frame_cells(table: Any, day_first: bool | None = None) -> Cells:
     if isinstance(frame, nw.DataFrame):
         check_width(len(given := frame.columns))
         if frame.implementation.is_pandas_like():  # Polars would need pyarrow, and pure columns.
-            columns = [_from_pandas(column) for column in frame.iter_columns()]
+            columns = [_from_pandas(column) for _, column in frame.to_native().items()]
         else:
             columns = frame.to_polars().get_columns()
     else:
@@ -60,15 +60,15 @@ def _matrix(table: Any) -> Array:
     return array
 
 
-def _from_pandas(column: nw.Series[Any]) -> pl.Series:
-    native, dtype = column.to_native(), column.dtype
-    if dtype == nw.Datetime:
-        return _from_array(column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
+def _from_pandas(native: Any) -> pl.Series:
     if isinstance(native.dtype, np.dtype):
         return _from_array(native.to_numpy())
+    column = nw.from_native(native, series_only=True)
+    if (dtype := column.dtype) == nw.Datetime:
+        return _from_array(column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy())
     if dtype.is_numeric():
         return pl.Series(native.to_numpy(float, na_value=np.nan))
-    codes, distinct = native.factorize()  # A missing cell's code is −1, the last.
+    codes, distinct = native.array.factorize()  # A missing cell's code is −1, the last.
     cells = _from_objects([*distinct.tolist(), None])
     if dtype in (nw.Categorical, nw.Enum):
         cells = cells.cast(pl.String).cast(pl.Categorical)
@@ -83,7 +83,7 @@ def _from_array(array: Array) -> pl.Series:
         return pl.Series(array.astype(f"{kind}8[us]"))
     if kind in "biuf":
         native = array.dtype.isnative and array.dtype.itemsize <= 8
-        return pl.Series(array if native else array.astype(float))
+        return pl.Series(array if native else array.astype(float), nan_to_null=True)
     return _from_objects((array.astype(str) if kind == "S" else array).tolist())
 
 

@@ -10,10 +10,10 @@ import polars as pl
 Mark = Literal[".", ","]
 
 _EXPONENT = "(?:e[-+]?[0-9]+)?"
-_CURRENCY = r"(?:r|us)?\p{Sc}"
+CURRENCY = r"(?:r|us)?\p{Sc}"
 _UNIT = r"[\p{L}\p{Sc}%°][\p{L}/°23]{0,11}"
 _PARTS = (
-    rf"^(?P<lead>[-+(]?)(?:(?P<currency>{_CURRENCY}) ?)?(?P<sign>[-+(]?)"
+    rf"^(?P<lead>[-+(]?)(?:(?P<currency>{CURRENCY}) ?)?(?P<sign>[-+(]?)"
     rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?{_EXPONENT})"
     rf"(?: ?(?P<unit>{_UNIT}))?(?P<tail>[-)]?)$"
 )
@@ -98,7 +98,7 @@ def _parse_spelt(text: pl.Series, mark: Mark, unit: str) -> pl.Series:
 
     sign = pl.col("sign").replace_strict({"": 1, "+": 1, "-": -1, "()": -1}, default=None)
     # A currency sign leaves a number as it is, but an unknown unit (5k, 45%) may not.
-    known_unit = pl.col("unit").str.contains(f"^(?:{pl.escape_regex(unit) or _CURRENCY})?$")
+    known_unit = pl.col("unit").str.contains(f"^(?:{pl.escape_regex(unit) or CURRENCY})?$")
     number = pl.when(known_unit).then(sign * pl.coalesce(value(mark), value(","), value(".")))
     hours, minutes, seconds = (
         pl.col("text").str.extract(_CLOCK, group).cast(pl.Float64) for group in (1, 2, 3)

@@ -7,7 +7,7 @@ import polars as pl
 
 from clearprop.tables import words
 from clearprop.tables.cells import Cells, ReadOptions
-from clearprop.tables.columns import spellings
+from clearprop.tables.columns import respelt
 from clearprop.tables.formats.detect import read_file
 from clearprop.tables.parts.opening import is_folder, open_parts
 from clearprop.tables.source import Source
@@ -42,11 +42,11 @@ def _typed(cells: Cells, name: str, notes: list[str]) -> pl.Series:
     column = cells.infer(name)
     if column.kind == "boolean" and not words.fold(series).is_in(["true", "false"]).any():
         column = cells.infer(name, "category")  # so that a model can answer "yes" or "no"
+    if column.kind == "category":
+        return respelt(series, column)
     values, unread, example = cells.convert(column)
     if unread:
         notes.append(column.unread_note(unread, example))
-    if column.kind == "category":
-        return values.replace(spellings(series, column))
     if column.kind == "number":
         whole = values.cast(pl.Int64, strict=False)
         return whole if whole.equals(values) else values

@@ -14,18 +14,25 @@ BOOLEANS = {word: word == pair[0] for pair in (*BOOLEAN_PAIRS, ("1", "0")) for w
 
 _VALUE = f"^(?:{'|'.join(BOOLEANS)}|[-0-9.]+)$"
 PADDING = " \t\r\n\0\xa0\u3000\u200b\ufeff"
+_FEW_CELLS = 500
 
 
 def trim(series: pl.Series) -> pl.Series:
     """Any values as text, with no space around it."""
     text = series.cast(pl.String).str.strip_chars(PADDING)
-    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\x7f]").any() else text
+    # Normalising is slow, and changes nothing below the combining accents.
+    return text.str.normalize("NFC") if text.str.contains(r"[^\x00-\u02ff]").any() else text
 
 
 def fold(series: pl.Series, labels: Collection[str] = ()) -> pl.Series:
     """Trimmed, lower-case text. Words for "missing" become null, unless they are in `labels`."""
+    missing = {*MISSING, *DOUBTFUL}.difference(labels)
+    if len(series) <= _FEW_CELLS:  # Each call of Polars costs as much as 200 cells do here.
+        cells = series.cast(pl.String).to_list()
+        if all(map(str.isascii, filter(None, cells))):
+            cells = [cell and cell.strip(PADDING).lower() for cell in cells]
+            return pl.Series(series.name, [None if c in missing else c for c in cells], pl.String)
     text = trim(series).str.to_lowercase()
-    missing = [word for word in MISSING + DOUBTFUL if word not in labels]
     return text.set(text.is_in(missing), None)
 
 
@@ -59,11 +66,11 @@ def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:
     fifth of a column that is `declared` to hold categories, as a target is. Beside booleans
     or numbers alone, it never is.
     """
-    distinct = trim(series.unique())
+    distinct = series.unique()
     text = fold(distinct, DOUBTFUL)
     found = set(text.filter(text.is_in(DOUBTFUL)))
     if "na" in found:
-        others = distinct.filter(~text.is_in(DOUBTFUL))
+        others = trim(distinct.filter(~text.is_in(DOUBTFUL)))
         only_values = len(others) > 1 and keys(fold(others)).str.contains(_VALUE).all()
         among_codes = (
             others.str.contains("^[A-Za-z]{2}$").any() or others.str.contains("^[A-Z]{2,5}$").all()

@@ -16,6 +16,7 @@ from clearprop.tables.source import peek
 _BLOCK_ROWS = 20_000
 # Numbers stay as written, so that a column can mix them with text and keep every digit.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_PLAIN = {str, type(None)}
 
 
 def matches(lines: list[str]) -> bool:
@@ -46,7 +47,7 @@ def _records(text: IO[str]) -> Iterator[dict[str, str | None]]:
             for record in value if is_array else [value]:
                 if not isinstance(record, dict):
                     raise ValueError(f"line {number} holds a JSON value that is not an object")
-                yield _flat(record)
+                yield record if _PLAIN.issuperset(map(type, record.values())) else _flat(record)
         except json.JSONDecodeError as error:
             where = number + error.lineno - 1
             raise ValueError(f"line {where} is not valid JSON: {error.msg}") from error
@@ -61,6 +62,8 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
             cells[prefix + key] = value
         elif isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{key}.")
+        elif isinstance(value, bool):
+            cells[prefix + key] = "true" if value else "false"
         else:
             cells[prefix + key] = json.dumps(value, ensure_ascii=False)
     return cells
