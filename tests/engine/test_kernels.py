@@ -58,6 +58,15 @@ def test_training_and_prediction_match_numpy(
         assert_trains_like_numpy(net, X, Y, optimizer=optimizer, **keywords)
 
 
+@pytest.mark.parametrize(("simd", "dtype"), TARGETS)
+@pytest.mark.parametrize(("activation", "outputs"), [("sigmoid", 1), ("mish", 2)])
+def test_a_narrow_output_layer_matches_numpy(simd, dtype, activation, outputs, monkeypatch):
+    monkeypatch.setenv("CLEARPROP_SIMD", simd)
+    net = cp.Network(30, 107, outputs, activation=activation, dtype=dtype, seed=0)
+    X, Y = oracle.problem(net, 700)
+    assert_trains_like_numpy(net, X, Y, optimizer=cp.SGD(0.5), epochs=1, batch_size=500)
+
+
 def classifier(*sizes, seed=0):
     kinds = {"activation": "relu", "output": "softmax", "loss": "cross_entropy"}
     return cp.Network(*sizes, **kinds, dtype="float64", seed=seed)
@@ -66,7 +75,9 @@ def classifier(*sizes, seed=0):
 # (sizes, rows, batch): between them, every way in which a batch's work is divided.
 DIVISIONS = [
     ((20, 100, 3), 450, 200),
+    ((20, 100, 2), 401, 200),
     ((9, 17, 5), 5000, 5000),
+    ((9, 70, 17, 2), 1500, 1500),
     ((300, 200, 130, 4), 150, 64),
     ((700, 520, 60), 1300, 1200),
     ((260, 390, 270, 10), 5, 1),

@@ -39,12 +39,18 @@ class Backward:
         self.gradients = program.hold(self.gradient).rows_of(size)
         self.fusing = step.update is not None and cut.shards == 1 and step.batch_size <= cut.block
         """Whether a tile holds the batch's whole gradient, so the update can be its epilogue."""
+        self._narrow = forward.by_neuron and self.layers[-1].neurons <= 2
+        self._narrow &= not (cut.tiled or self.fusing)
+        """Whether going back through the last layer also takes gradients. See `kernels.narrow`."""
         self._transposed: dict[int, tuple[Matrix, Matrix]] = {}
 
     def stages(self, shard: int) -> Iterator[Stage]:
         """The deltas by layer, and then, as they may update the weights, all gradients."""
         cut, layers = self.cut, list(enumerate(self.layers))
         for index, layer in reversed(layers[1:]):
+            if self._narrow and layer.by_neuron:
+                yield [self._through_narrow(shard)]
+                continue
             tiles = cut.tiles(layer, layer.inputs)
             widest = max(len(columns) for _, columns in tiles)
             yield [self._send_back(index, *tile, widest) for tile in tiles]
@@ -54,19 +60,44 @@ class Backward:
         ]
         yield [work for stage in gradients for work in stage]
 
+    def _slope_from(self, index: int) -> str | None:
+        """The activation whose slope a kernel must work out, or None if the slopes were kept."""
+        forward = self.forward
+        return None if forward.keeps_slope(index) else forward.architecture.activations[index]
+
+    def _learns_on_the_way(self, index: int) -> bool:
+        """Whether the layer's weights are updated by the pass that sends its deltas back."""
+        alone = self.fusing and self.cut.block == 1
+        return alone and index > 0 and not self.layers[index].by_neuron
+
+    def _through_narrow(self, shard: int) -> Work:
+        forward, (*_, below, layer), gradient = self.forward, self.layers, self.gradients.at(shard)
+        fields = {"a": forward.z.T, "b": weights_in(forward.weights, layer)}
+        fields |= {"c": forward.deltas[-2], "d": forward.a[-1]}
+        fields |= {"e": weights_in(gradient, layer), "sums": gradient.at(0, below.biases)}
+        kernel = "narrow.send_back", layer.neurons, self._slope_from(len(self.layers) - 2)
+        return Work([self.program.op(kernel, n=layer.inputs, **fields)])
+
     def _send_back(self, index: int, rows: range, columns: range, widest: int) -> Work:
         """The deltas of the layer below `index`."""
         forward, op, layer, below = self.forward, self.program.op, self.layers[index], index - 1
-        corner, kept = (rows.start, columns.start), forward.keeps_slope(below)
-        ending = "backpropagate", None if kept else forward.architecture.activations[below]
+        corner, ending = (rows.start, columns.start), ("backpropagate", self._slope_from(below))
         into = forward.deltas[below].at(*corner)
         fields: dict[str, Any] = {"n": len(columns), "k": layer.neurons, "start": forward.zeros}
         fields |= {"a": forward.deltas[index].at(rows.start), "c": into}
-        fields["d"] = into if kept else forward.a[index].at(*corner)
+        fields["d"] = forward.a[index].at(*corner) if ending[1] else into
         weights = weights_in(forward.weights, layer)
         work = Work.on(rows, [], len(columns), local=len(columns) == layer.inputs)
         if layer.by_neuron:
             weights = weights.at(0, columns.start)
+        elif self._learns_on_the_way(index):
+            state = [weights_in(each, layer).at(columns.start) for each in self.state]
+            sides: dict[str, Any] = {"m": len(columns), "a": forward.a[index].at(*corner)}
+            sides |= {"n": layer.neurons, "b": forward.deltas[index]}
+            sides["sums"] = weights = forward.scratch(1, len(columns))
+            kernel, block = self._named("transposed.dot_and_learn"), self.step.weights[index]
+            work.body = [self._update(state, block, kernel, **sides)]
+            fields |= {"a": self.ones, "k": 1}  # What is left is to multiply by the slopes.
         elif self.cut.block <= FEW_ROWS:
             weights = weights.at(columns.start)
             work.body = [op(("transposed.dot", *ending), m=len(rows), b=weights, **fields)]
@@ -78,7 +109,7 @@ class Backward:
             source, (weights, memo) = weights.at(columns.start), self._transposed[index]
             shape = {"m": len(columns), "n": layer.neurons, "token": columns.start}
             work.setup = [op(("transposed.transpose",), **shape, a=source, c=weights, memo=memo)]
-        work.body = [
+        work.body += [
             forward.product(ending, forward.gives_zeros(index), m=BLOCK, b=weights, **fields)
         ]
         return work
@@ -101,7 +132,10 @@ class Backward:
 
         at = layer.weights + rows.start * layer.stride + columns.start
         shape = {"m": len(rows), "n": len(columns)}
-        if index == 0 and self.cut.sparse:
+        ops: list[Call]
+        if self._learns_on_the_way(index) or (self._narrow and layer.by_neuron):
+            ops = []
+        elif index == 0 and self.cut.sparse:
             into = gradient.at(0, at).rows_of(layer.stride)
             ops = [
                 op(("inputs.clear",), **shape, c=into),
@@ -119,7 +153,8 @@ class Backward:
             fuse = self._fuses_weights(index)
             ops = [product(at, self.step.weights[index], fuse, kernel, **shape, **sides)]
 
-        if rows.start == 0 and not (layer.by_neuron and columns.start):
+        taken = self._narrow and index == len(self.layers) - 2
+        if rows.start == 0 and not (taken or (layer.by_neuron and columns.start)):
             neurons = range(layer.neurons) if layer.by_neuron else columns
             at = layer.biases + neurons.start
             fields: dict[str, Any] = {"m": 1, "n": len(neurons), "a": self.ones}

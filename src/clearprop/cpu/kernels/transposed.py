@@ -15,6 +15,15 @@ from clearprop.cpu.records import BLOCK
 from clearprop.cpu.target import Target
 
 
+def _merge(v: Emitter, parts: list[list[Value]], size: int) -> list[Value]:
+    """Fold neighbouring parts together, until lane j holds the whole sum of part j."""
+    if len(parts) == 1:
+        return parts[0]
+    pairs = [zip(x, y, strict=True) for x, y in zip(parts[::2], parts[1::2], strict=True)]
+    halves = [[v.interleave(x, y, size) for x, y in pair] for pair in pairs]
+    return _merge(v, [[low + high for low, high in half] for half in halves], 2 * size)
+
+
 def _dots(
     height: int, epilogue: Epilogue, v: Emitter, op: Record, job: Record, *extent: Value
 ) -> Value:
@@ -27,14 +36,6 @@ def _dots(
     group = min(ROW_GROUP, v.lanes)
     tiles = (op.m - top) // height
 
-    def merge(parts: list[list[Value]], size: int) -> list[Value]:
-        """Fold neighbouring parts together, until lane j holds the whole sum for row j of b."""
-        if len(parts) == 1:
-            return parts[0]
-        pairs = [zip(x, y, strict=True) for x, y in zip(parts[::2], parts[1::2], strict=True)]
-        halves = [[v.interleave(x, y, size) for x, y in pair] for pair in pairs]
-        return merge([[low + high for low, high in half] for half in halves], 2 * size)
-
     def group_sums(row: Value, column: Value) -> list[Value]:
         def step(k: Value, *sums: Value) -> list[Value]:
             mine = [v.load(a, (row + i) * a_row + k * v.lanes) for i in range(height)]
@@ -42,11 +43,11 @@ def _dots(
             return [v.fma(mine[i % height], theirs[i // height], s) for i, s in enumerate(sums)]
 
         sums = v.loop(v.where(column < n, steps, 0), step, [v.splat(0)] * (group * height))
-        return merge([sums[j * height : (j + 1) * height] for j in range(group)], 1)
+        return _merge(v, [sums[j * height : (j + 1) * height] for j in range(group)], 1)
 
     def tile(row: Value, column: Value) -> list[Value]:
         groups = [group_sums(row, column + j) for j in range(0, v.lanes, group)]
-        for i, total in enumerate(merge(groups, group)):
+        for i, total in enumerate(_merge(v, groups, group)):
             total = v.keep_first(total, n - column) + v.load(start, (row + i) * start_row + column)
             ending.finish(total, (row + i) * c_row + column, None)
         return []
@@ -79,6 +80,47 @@ def dot(target: Target, ending: str, *options: Any) -> Kernel:
         row = 0
         while row < op.m:
             row = tiles(op, job, rows, fresh, row, rows if op.n == BLOCK else op.n)
+
+    return op_kernel(kernel)
+
+
+def dot_and_learn(target: Target, ending: str, *options: Any) -> Kernel:
+    """For a batch of one row: sums[i] ← c[i, :] · b, and update c[i, :] along a[i] · b.
+
+    c has m × n weights, a their inputs and b their deltas. Each weight is read once, not twice.
+    """
+    lanes, group = target.lanes, min(ROW_GROUP, target.lanes)
+
+    def emit(v: Emitter, op: Record, job: Record) -> None:
+        update = epilogue_named(ending, options)(v, op, job)
+        a, b, c, c_row, m, steps = op.a, op.b, op.c, op.c_row, op.m, (op.n + (lanes - 1)) // lanes
+
+        def group_sums(top: Value) -> list[Value]:
+            inputs = [v.broadcast(a, top + i) for i in range(group)]
+
+            def step(k: Value, *sums: Value) -> list[Value]:
+                deltas, results = v.load(b, k * lanes), []
+                for i, total in enumerate(sums):
+                    at = (top + i) * c_row + k * lanes
+                    results.append(v.fma(deltas, v.load(c, at), total))
+                    update.finish(inputs[i] * deltas, at, None)
+                return results
+
+            sums = v.loop(v.where(top < m, steps, 0), step, [v.splat(0)] * group)
+            return _merge(v, [[total] for total in sums], 1)
+
+        def tile(index: Value) -> list[Value]:
+            groups = [group_sums(index * lanes + i) for i in range(0, lanes, group)]
+            v.store(op.sums, index * lanes, _merge(v, groups, group)[0])
+            return []
+
+        v.loop((m + (lanes - 1)) // lanes, tile)
+        update.close()
+
+    sweep = emitted(target, types.void, emit)
+
+    def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
+        sweep(op, job)
 
     return op_kernel(kernel)
 
