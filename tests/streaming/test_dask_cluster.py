@@ -186,6 +186,26 @@ def test_a_bad_part_is_named(fit, cluster, people, fault, where):
     assert ("damaged" if fault == "corrupt" else "lacks 'x1' and adds 'age'") in said
 
 
+@pytest.mark.parametrize("fault", ["corrupt", "other columns"])
+@pytest.mark.parametrize("scheduler", ["synchronous", "distributed"])
+def test_a_bad_partition_is_named(client, people, fault, scheduler):
+    pieces = [piece.to_pandas() for piece in people.iter_slices(4000)]
+
+    def partition(at):
+        if at == 3 and fault == "corrupt":
+            raise OSError("bad page header")
+        return pieces[at].rename(columns={"x1": "age"} if at == 3 else {})
+
+    frames = pytest.importorskip("dask.dataframe")
+    frame = frames.from_map(partition, range(6), meta=pieces[0][:0], enforce_metadata=False)
+    cause = "bad page header" if fault == "corrupt" else "age"
+    with (
+        dask.config.set(scheduler=scheduler),
+        pytest.raises(ValueError, match=f"partition 3.*{cause}"),
+    ):
+        cp.TableClassifier(**QUICK).fit(frame, "kind")
+
+
 def test_the_command_trains_on_a_cluster(fit, cluster, people):
     people.write_csv("t.csv")
     options = "t.csv", "-t", "kind", "--no-refit", "--epochs", 4

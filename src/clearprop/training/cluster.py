@@ -38,7 +38,7 @@ def current_client(device: str = "cpu") -> Client | None:
     client = getattr(get_scheduler(), "__self__", None)
     if not isinstance(client, distributed.Client):
         return None
-    client.run(_confine_polars)
+    client.run(_confine_polars, on_error="ignore")  # A worker may be dying.
     return client
 
 

@@ -73,6 +73,23 @@ def polars_parts(table: pl.LazyFrame, day_first: bool | None, scratch: Scratch) 
 def dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
     from dask.delayed import delayed
 
+    try:
+        return _dask_parts(table, day_first, scratch)
+    except Exception as error:
+        # Dask does not say which partition it could not compute, so each is tried alone.
+        for at, each in enumerate(
+            () if str(error).startswith("partition ") else table.to_delayed()
+        ):
+            try:
+                delayed(len)(each).compute()
+            except Exception as cause:
+                raise ValueError(f"partition {at}: {type(cause).__name__}: {cause}") from cause
+        raise
+
+
+def _dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+    from dask.delayed import delayed
+
     if (client := _client()) is None:
         spilling = delayed(partial(_spill_partition, day_first=day_first, folder=scratch.folder))
         tasks = [spilling(each, f"partition {at}") for at, each in enumerate(table.to_delayed())]
