@@ -204,7 +204,7 @@ class Network(Explainable):
         **keywords: Any,
     ) -> Callable[[loop.Report | None], History]:
         """Check everything, and return the run. Networks share the arrays in `checked`."""
-        settings, architecture = Settings(**keywords), self.architecture
+        settings, architecture = Settings.of(**keywords), self.architecture
 
         def check(X: Any, Y: ArrayLike, weights: ArrayLike | None = None) -> Dataset:
             ends = architecture.sizes[0], architecture.sizes[-1]

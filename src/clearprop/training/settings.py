@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, get_args
 
 import numpy as np
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.device import require_device
-from clearprop.core.optimizers import LBFGS, RPROP, Adam, Optimizer
+from clearprop.core.optimizers import LBFGS, RPROP, Adam, AdamW, Optimizer
 from clearprop.core.step import Block, Reduction, Step
 from clearprop.training.history import History
 from clearprop.training.schedules import SCHEDULES, Schedule
+
+_IMMUTABLE = frozenset([type(None), bool, int, float, str, AdamW, *get_args(Optimizer)])
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,15 @@ class Settings:
     device: str = "cpu"
     precision: str = "tf32"
     loss_ceiling: float = math.inf
-    _latest: list[object] = field(default_factory=list, init=False, repr=False, compare=False)
+    _latest: list[tuple[object, Step] | None] = field(
+        default_factory=lambda: [None], init=False, repr=False, compare=False
+    )
+
+    @staticmethod
+    def of(**keywords: Any) -> Settings:
+        """The same object for the same plain values, as checking takes longer than a short run."""
+        plain = _IMMUTABLE.issuperset(map(type, keywords.values()))
+        return _remembered(**keywords) if plain else Settings(**keywords)
 
     def __post_init__(self) -> None:
         if not isinstance(self.optimizer, Optimizer | None):
@@ -91,10 +102,10 @@ class Settings:
 
     def step_for(self, architecture: Architecture, rows: int) -> Step:
         """The last step is remembered, for callers who bring the same settings again and again."""
-        key, latest = (architecture, rows), self._latest
-        if not latest or latest[0] != key:
-            latest[:] = key, self._step_for(architecture, rows)
-        return cast(Step, latest[1])
+        key, latest = (architecture, rows), self._latest[0]
+        if latest is None or latest[0] != key:
+            self._latest[0] = latest = key, self._step_for(architecture, rows)
+        return latest[1]
 
     def _step_for(self, architecture: Architecture, rows: int) -> Step:
         optimizer, hidden = self.optimizer_for(architecture), architecture.depth - 1
@@ -142,3 +153,6 @@ class Settings:
             key: Block(*(each.get(key, each.get(kind, 1.0)) for each in (rates, decays)))
             for key, kind in kinds.items()
         }
+
+
+_remembered = lru_cache(maxsize=16, typed=True)(Settings)
