@@ -13,6 +13,7 @@ import scipy.sparse
 import sklearn.neural_network
 
 import clearprop as cp
+from clearprop.core.step import Memory, Scaling
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -113,6 +114,16 @@ def test_training_carries_on_across_devices():
         return [net.train(X, Y, device=each, **keywords) for each in ("cpu", device, "cpu")]
 
     on_both(in_turn, network(4))
+
+
+def test_scales_that_a_caller_keeps_carry_on():
+    def twice(net, device):
+        net.state.memory = Memory(net.parameters, "adam")
+        net.state.memory.scaling = Scaling(net.parameters.layers[0], net.parameters.buffer)
+        keywords = {"epochs": 1, "batch_size": 6, "shuffle": False, "input_scale": True}
+        return [net.train(X, Y, device=device, **keywords) for _ in "ab"]
+
+    on_both(twice, network(4))
 
 
 def test_long_work_is_sliced_without_changing_it(path, monkeypatch):

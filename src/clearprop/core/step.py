@@ -62,7 +62,7 @@ class Memory:
     """What an optimiser carries from step to step, and from one call of `train` to the next."""
 
     scaling: Scaling | None = None
-    """If a caller sets it, the CPU carries on from these scales, rather than from 1."""
+    """If a caller sets it, training carries on from these scales, rather than from 1."""
 
     def __init__(self, parameters: Parameters, rule: str) -> None:
         self.rule = rule

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,11 +64,14 @@ class Fleet:
         for index, member in enumerate(members):
             member.fleet, member.index = self, index
             self._reflect(member)
-        planes = {"w": self.card.copy_of(self._mirror, "The networks")}
-        for name in first.memory.moments:
-            moments = np.zeros_like(self._mirror)
-            np.stack([member.memory.moments[name] for member in members], out=moments[:, :length])
-            planes[name] = self.card.copy_of(moments, "The optimiser")
+        names = ["w", *first.memory.moments]
+        numbers = np.zeros((len(names), *self._mirror.shape), self.dtype)
+        numbers[0] = self._mirror
+        for member in members:
+            for stored, own in self._remembered(member, numbers[:, member.index]):
+                own[...] = stored
+        self._numbers = self.card.copy_of(numbers, "The networks")
+        planes = dict(zip(names, self._numbers, strict=True))
         self.arrays = Arrays(
             *(planes.get(name, planes["w"]) for name in "wmv"),
             *(
@@ -103,8 +106,16 @@ class Fleet:
 
     def fetch_memory(self, member: Member) -> None:
         member.memory.clock[:] = self.clocks[member.index]
-        for name, moments in member.memory.moments.items():
-            moments[:] = fetch(getattr(self.arrays, name)[member.index, : self._length])
+        for stored, own in self._remembered(member, fetch(self._numbers[:, member.index])):
+            stored[...] = own
+
+    def _remembered(self, member: Member, numbers: Array) -> Iterator[tuple[Array, Array]]:
+        """Each array of the member's memory, and its place among its (planes, size) `numbers`."""
+        yield from zip(member.memory.moments.values(), numbers[1:, : self._length], strict=True)
+        if self.plan.scale and (scaling := member.memory.scaling):
+            yield scaling.raw, numbers[0, : len(scaling.raw)]
+            scales = numbers[:, self._length :][:, : self._inputs]
+            yield scaling.scales[: len(scales), : self._inputs], scales
 
 
 def _factors(step: Step) -> Array:

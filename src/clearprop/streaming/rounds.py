@@ -71,9 +71,7 @@ class Pupil:
 
     @classmethod
     def of(cls, member: Member, view: View, copies: float) -> "Pupil":
-        # A GPU starts the inputs' scales afresh at each shard, which would compound them.
-        scaled = member.settings.device == "cpu"
-        settings = replace(member.settings, epochs=1, patience=None, input_scale=scaled)
+        settings = replace(member.settings, epochs=1, patience=None)
         if copies > 2:  # The average is less noisy than one copy, so each can be bolder.
             assert callable(settings.schedule)
             assert settings.batch_size
@@ -175,8 +173,6 @@ def _learn(
     if not len(data):
         return snapshot
     network, memory = snapshot.restore(pupil.architecture)
-    if not pupil.settings.input_scale:
-        memory.scaling = None
     whole = pupil.settings.schedule
     assert callable(whole)
     settings = replace(pupil.settings, schedule=lambda done: whole(start + done * (end - start)))
