@@ -1,3 +1,4 @@
+import importlib
 import threading
 import time
 from pathlib import Path
@@ -20,6 +21,12 @@ QUICK = {"effort": "low", "epochs": 2}
 
 @pytest.fixture(scope="module")
 def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("POLARS_MAX_THREADS", raising=False)  # The workers would inherit it.
+        yield from _cluster()
+
+
+def _cluster():
     with distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -94,6 +101,9 @@ def test_a_task_takes_one_thread_whatever_it_asks_for(client):
         return [thread.name for thread in threading.enumerate() if "clearprop" in thread.name]
 
     assert side_by_side([run], None, False) == [[]]
+    assert set(
+        client.run(lambda: importlib.import_module("polars").thread_pool_size()).values()
+    ) == {1}
 
 
 def test_an_error_stops_the_runs_that_have_begun(client):

@@ -9,6 +9,7 @@ import polars as pl
 from clearprop.tables.cells import Cells, ReadOptions
 from clearprop.tables.frames import as_array, frame_cells
 from clearprop.tables.parts import Parts, is_lazy, open_table
+from clearprop.training.cluster import current_client
 
 Names = list[str]
 
@@ -21,6 +22,8 @@ class Joined(NamedTuple):
 
 def join(X: Any, arguments: dict[str, Any], day_first: bool | None) -> Joined:
     """Each argument is None, a column's name, a lazy column or frame, or an array."""
+    if is_lazy(X):
+        current_client()  # It limits Polars' threads on the workers, before they read anything.
     columns: dict[str, Names] = {}
     for argument, values in arguments.items():
         if isinstance(values, str):
