@@ -257,3 +257,19 @@ def test_online_learning_never_uses_sums_of_older_weights():
             parts.train(inputs[[row]], targets[[row]], epochs=1, **keywords)
         halve(parts)
     assert same(whole, parts)
+
+
+def test_the_inputs_scales_carry_on_until_the_first_layer_is_edited():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(40, 5)), rng.random((40, 2))
+    keywords = {"optimizer": cp.Adam(0.05), "batch_size": 8, "input_scale": True}
+    whole, pieces = (cp.Network(5, 7, 2, seed=0) for _ in "ab")
+    whole.train(X, Y, epochs=3, **keywords)
+    for _ in range(3):
+        pieces = pickle.loads(pickle.dumps(pieces))
+        pieces.train(X, Y, epochs=1, **keywords)
+    np.testing.assert_array_equal(pieces.parameters.buffer, whole.parameters.buffer)
+
+    pieces.weights[0] = np.full((7, 5), 3)
+    pieces.train(X, Y, epochs=1, **keywords | {"optimizer": cp.Adam(1e-9)})
+    np.testing.assert_allclose(pieces.weights[0], 3, rtol=1e-6)

@@ -13,7 +13,6 @@ import scipy.sparse
 import sklearn.neural_network
 
 import clearprop as cp
-from clearprop.core.step import Memory, Scaling
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -116,10 +115,8 @@ def test_training_carries_on_across_devices():
     on_both(in_turn, network(4))
 
 
-def test_scales_that_a_caller_keeps_carry_on():
+def test_the_inputs_scales_carry_on():
     def twice(net, device):
-        net.state.memory = Memory(net.parameters, "adam")
-        net.state.memory.scaling = Scaling(net.parameters.layers[0], net.parameters.buffer)
         keywords = {"epochs": 1, "batch_size": 6, "shuffle": False, "input_scale": True}
         return [net.train(X, Y, device=device, **keywords) for _ in "ab"]
 

@@ -57,12 +57,21 @@ class Scaling:
         """The scales, which start at 1, and then the optimiser's moments for them."""
         self.scales[0, : layer.inputs] = 1
 
+    def explains(self, parameters: Parameters) -> bool:
+        """Whether the first layer is still as these left it."""
+        layer = parameters.layers[0]
+        raw = self.raw.reshape(-1, layer.stride)[: layer.inputs, : layer.neurons]
+        return np.array_equal(raw.T * self.scales[0, : layer.inputs], parameters.weights[0])
+
+    def __setstate__(self, state: dict[str, Array]) -> None:
+        self.raw, self.scales = _aligned(state["raw"]), _aligned(state["scales"])
+
 
 class Memory:
     """What an optimiser carries from step to step, and from one call of `train` to the next."""
 
     scaling: Scaling | None = None
-    """If a caller sets it, training carries on from these scales, rather than from 1."""
+    """Scales that began at 1 in every call would compound, and could wreck a network."""
 
     def __init__(self, parameters: Parameters, rule: str) -> None:
         self.rule = rule
@@ -77,8 +86,13 @@ class Memory:
         """The rule's "m" and "v", where it has them, each laid out like the parameters."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Unpickled arrays may be unaligned or read-only, so they are copied."""
-        self.rule, self.clock, self.moments = state["rule"], np.array(state["clock"]), {}
-        for name, values in state["moments"].items():
-            self.moments[name] = aligned_zeros(len(values), values.dtype)
-            self.moments[name][:] = values
+        self.rule, self.clock = state["rule"], np.array(state["clock"])
+        self.moments = {name: _aligned(values) for name, values in state["moments"].items()}
+        self.scaling = state.get("scaling")
+
+
+def _aligned(values: Array) -> Array:
+    """Unpickled arrays may be unaligned or read-only, so they are copied."""
+    copy = aligned_zeros(values.size, values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from clearprop.core.arrays import aligned_zeros, require_memory
-from clearprop.core.step import Block, Memory, Scaling, Step
+from clearprop.core.step import Block, Memory, Step
 from clearprop.cpu.cut import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
 from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
 from clearprop.cpu.program import Matrix
@@ -231,7 +231,8 @@ class Backward:
         """Update the first layer as raw weights times a scale per input."""
         program, layer, op = self.program, self.layers[0], self.program.op
         folded = weights_in(self.forward.weights, layer)
-        scaling = self._scaling or Scaling(layer, self.forward.buffer)
+        scaling = self._scaling
+        assert scaling is not None
         raw_state = [program.hold(scaling.raw), *self.state[1:]]
         scale_state = [program.hold(each) for each in scaling.scales[: len(self.state)]]
         scale_gradient = program.scratch(1, layer.inputs)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clearprop.core.parameters import Parameters
-from clearprop.core.step import Memory, Step
+from clearprop.core.step import Memory, Scaling, Step
 from clearprop.cpu.trainer import Trainer
 
 _SPARE_PLANS, _SMALL = 8, 2**20
@@ -20,9 +20,16 @@ class State:
     _idle: list[tuple[object, Trainer]] = field(default_factory=list, repr=False, compare=False)
 
     def memory_for(self, parameters: Parameters, step: Step) -> Memory | None:
-        """The optimiser's memory, which starts afresh when the rule changes."""
+        """The optimiser's memory, which starts afresh when the rule changes.
+
+        Its scales start afresh when something else has changed the first layer.
+        """
         if step.update and (self.memory is None or self.memory.rule != step.update.rule):
             self.memory = Memory(parameters, step.update.rule)
+        if step.input_scale and self.memory:
+            scaling = self.memory.scaling
+            if not (scaling and scaling.explains(parameters)):
+                self.memory.scaling = Scaling(parameters.layers[0], parameters.buffer)
         return self.memory
 
     def take_trainer(
