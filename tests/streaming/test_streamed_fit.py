@@ -77,6 +77,11 @@ def test_classes_and_ranges_come_from_all_rows(people):
         assert target.scales == pytest.approx((1.5 * 500,))
 
 
+def test_a_row_number_is_left_out_though_the_sample_has_gaps_in_it(people):
+    with pytest.warns(UserWarning, match="'index' is left out"):
+        cp.TableClassifier(**QUICK).fit(people.with_row_index("index").lazy(), "kind")
+
+
 @pytest.mark.parametrize("library", ["polars", "dask"])
 def test_every_way_to_give_y_makes_the_same_model(people, library):
     people = people.with_columns(kind=pl.col("kind").rank("dense").cast(int) * 10)

@@ -86,7 +86,8 @@ def fit_model(
         detail = replace(detail, inputs=compact.most_inputs(options.max_weights))
         folds, members = max(folds, 8), 1
     detail = stream.thinned(detail) if stream else detail
-    encoded = fit_encoder(columns, values, Lesson(problem.answers, weights, dealt), detail)
+    lesson = Lesson(problem.answers, weights, dealt, len(answers) / rows)
+    encoded = fit_encoder(columns, values, lesson, detail)
     if (width := len(encoded.encoder.columns)) >= 40 and rows < 20 * width:
         styles.append(SCREENED)
     if options.layers is not None:

@@ -14,8 +14,11 @@ _COUNTER_WORDS = {"index", "idx", "no", "nr", "num", "number", "ref", "row", "ro
 _SAMPLE = 20_000
 
 
-def why_useless(column: Column, cells: pl.Series) -> str | None:
-    """The reason, if the converted `cells` can teach nothing about new rows."""
+def why_useless(column: Column, cells: pl.Series, sampled: float = 1.0) -> str | None:
+    """The reason, if the converted `cells` can teach nothing about new rows.
+
+    `sampled` is the share of the column that they are.
+    """
     rows, filled = len(cells), cells.count()
     if not filled:
         return "is empty"
@@ -25,12 +28,12 @@ def why_useless(column: Column, cells: pl.Series) -> str | None:
         return None
     if column.kind == "category" and cells.n_unique() > 0.95 * filled:
         return "is different in nearly every row, like an id"
-    if column.kind == "number" and _is_row_number(column.name, cells):
+    if column.kind == "number" and _is_row_number(column.name, cells, sampled):
         return "is a whole number that never repeats, and is named like an id"
     return None
 
 
-def _is_row_number(name: str, cells: pl.Series) -> bool:
+def _is_row_number(name: str, cells: pl.Series, sampled: float) -> bool:
     """A file sorted by its target would give the answer away through these.
 
     Neither sign suffices alone: years are consecutive, and "No. of staff" is named like a counter.
@@ -43,7 +46,7 @@ def _is_row_number(name: str, cells: pl.Series) -> bool:
     numbers = cells.drop_nulls().to_numpy()
     if (numbers != np.floor(numbers)).any() or len(np.unique(numbers)) < len(numbers):
         return False
-    return key or bool(numbers.max() - numbers.min() < 2 * len(numbers))
+    return key or bool(numbers.max() - numbers.min() < 2 * len(numbers) / sampled)
 
 
 def copied_rows(values: Sequence[pl.Series]) -> Array | None:

@@ -50,6 +50,8 @@ class Lesson:
     weights: Array | None
     dealt: Array
     """(rows,) numbers whose remainders make folds."""
+    sampled: float = 1.0
+    """The share of the table that these rows are."""
 
     def outcomes(self) -> list[Array]:
         """A few (rows,) numbers that say most about the targets."""
@@ -85,7 +87,7 @@ def fit_encoder(
     the training rows that mean comes from other folds, so no row's input holds its own answer.
     """
     rows = len(lesson.targets)
-    reasons = [why_useless(column, cells) for column, cells in zip(columns, values, strict=True)]
+    reasons = [why_useless(*pair, lesson.sampled) for pair in zip(columns, values, strict=True)]
     if len(columns) == 1 and columns[0].kind == "number" and values[0].n_unique() > 1:
         reasons = [None]  # Alone, even a row number is what the user wants a curve over.
     left_out = {c.name: reason for c, reason in zip(columns, reasons, strict=True) if reason}
@@ -108,13 +110,8 @@ def fit_encoder(
         detail = replace(detail, ramps=int(detail.ramps / excess), categories=categories)
 
     require_memory(4 * encoder.width * rows, "The encoded table")
-    inputs, start = np.empty((rows, encoder.width), np.float32), 0
-    for signal, held_out in planned:
-        numbers = signal.numbers(values[kept[signal.column]]) if held_out is None else held_out
-        signal.encode(numbers, inputs[:, start : start + signal.width])
-        start += signal.width
     own = {at: numbers for at, (_, numbers) in enumerate(planned) if numbers is not None}
-    return Encoded(encoder, inputs, left_out, own)
+    return Encoded(encoder, encoder.encode([values[at] for at in kept], own), left_out, own)
 
 
 def _signals(
