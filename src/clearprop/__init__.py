@@ -56,6 +56,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
     if name not in _LAZY:
         raise AttributeError(f"module 'clearprop' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_LAZY[name]), name)

@@ -17,10 +17,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from clearprop.cli.explain import explain
     from clearprop.cli.export import export
     from clearprop.cli.fit import fit
+    from clearprop.cli.overview import overview
     from clearprop.cli.pg_train import pg_train
     from clearprop.cli.predict import predict
 
-    app = typer.Typer(add_completion=False, help="Train fully connected networks on tables.")
+    app = typer.Typer(
+        add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(overview)
     app.command()(fit)
     app.command()(predict)
     app.command()(evaluate)

@@ -29,7 +29,7 @@ Explanation = Callable[[], Page]
 
 
 def demo(
-    name: Name,
+    name: Annotated[Name, typer.Argument(metavar="NAME", help="The example.")],
     seed: Annotated[int, typer.Option(min=0, help="Fixes the starting weights.")] = 0,
     page: Annotated[
         Path | None, typer.Option("--page", "-o", help="Write an HTML page that replays it.")

@@ -33,7 +33,7 @@ def run(app: typer.Typer, arguments: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("CLEARPROP_DEBUG"):
             raise
-        say(f"error: {' '.join(_describe(error).splitlines())}")
+        say(f"error: {' '.join(map(str.strip, _describe(error).splitlines()))}")
         return error.exit_code if isinstance(error, typer.TyperException) else FAILED
     return 0
 

@@ -1,14 +1,11 @@
 """`clearprop evaluate`: a saved model's score on a table that has the answers."""
 
-from typing import Annotated
-
-import typer
-
 from clearprop.cli.reading import (
     ModelFile,
     Pass,
     Reading,
     TableFile,
+    TargetOption,
     ThreadsOption,
     find_columns,
     limit_threads,
@@ -24,10 +21,7 @@ def evaluate(
     model_file: ModelFile,
     file: TableFile,
     *,
-    target: Annotated[
-        list[str] | None,
-        typer.Option("--target", "-t", metavar="COLUMN", help="If it is not as in training."),
-    ] = None,
+    target: TargetOption = None,
     threads: ThreadsOption = None,
     as_json: JsonFlag = False,
     reading: Reading,

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clearprop.cli.reading import (
+    TABLE_HELP,
     ModelFile,
     Reading,
+    TargetOption,
     find_columns,
     read_input,
     read_model,
@@ -27,19 +29,14 @@ if TYPE_CHECKING:
 @with_reading
 def explain(
     model_file: ModelFile,
-    file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="A table, or - for standard input.")
-    ] = None,
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=TABLE_HELP)] = None,
     *,
     row: Annotated[
         int | None,
         typer.Option(min=0, help="Show only this row of FILE, from 0. By default, several."),
     ] = None,
     member: Annotated[int, typer.Option(min=0, help="Which network of an ensemble, from 0.")] = 0,
-    target: Annotated[
-        list[str] | None,
-        typer.Option("--target", "-t", metavar="COLUMN", help="If it is not as in training."),
-    ] = None,
+    target: TargetOption = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="By default MODEL-explained.html.")
     ] = None,
@@ -52,7 +49,7 @@ def explain(
     from clearprop.explain.subject import Subject
     from clearprop.explain.walkthrough import walkthrough
 
-    if file is None and (row or target):
+    if file is None and (row is not None or target):
         raise ValueError("--row and --target need a FILE")
     alone, row = row is not None, row or 0
     output = output or Path(f"{model_file.stem}-explained.html")

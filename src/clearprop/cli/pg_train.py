@@ -14,7 +14,7 @@ from clearprop.network import Network
 from clearprop.training.state import State
 
 
-def _network(text: str, *flags: str, **keywords: Any) -> Any:
+def _network_option(text: str, *flags: str, **keywords: Any) -> Any:
     return typer.Option(*flags, help=text, rich_help_panel="Network", **keywords)
 
 
@@ -40,16 +40,17 @@ def pg_train(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the network, or else the script.")
     ] = None,
-    layers: Annotated[str, _network("The hidden layers' sizes, as in 16,8.")] = "16",
-    activation: Annotated[str, _network("That of the hidden layers.")] = "sigmoid",
+    layers: Annotated[str, _network_option("The hidden layers' sizes, as in 16,8.")] = "16",
+    activation: Annotated[str, _network_option("That of the hidden layers.")] = "sigmoid",
     output_activation: Annotated[
-        str | None, _network("By default softmax with --labels, and else identity.")
+        str | None, _network_option("By default softmax with --labels, and else identity.")
     ] = None,
     loss: Annotated[
-        str | None, _network("By default cross_entropy with --labels, and else squared_error.")
+        str | None,
+        _network_option("By default cross_entropy with --labels, and else squared_error."),
     ] = None,
     start: Annotated[
-        Path | None, _network("A saved Network, in place of a new one.", metavar="MODEL")
+        Path | None, _network_option("A saved Network, in place of a new one.", metavar="MODEL")
     ] = None,
     rate: Annotated[float, training_option("The learning rate.")] = 0.01,
     epochs: Annotated[int, training_option("The most passes over the rows.")] = 100,

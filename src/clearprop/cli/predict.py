@@ -89,9 +89,10 @@ def predict(
         say(table.describe())
         if destination:
             destination.write(results, table.first, kept)
-            say(f"Wrote {counted(table.rows, 'row')} to {destination.table}.")
         else:
             write_table(results, output, format)
+    if place := destination.table if destination else output:
+        say(f"Wrote {counted(table.rows, 'row')} to {place}.")
 
 
 def _predictions(model: Model, outputs: Array, probabilities: bool) -> list[pl.Series]:

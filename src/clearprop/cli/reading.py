@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from clearprop.tables.source import Source
 
 Opened = TypeVar("Opened")
-TableFile = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE", help="A table, a folder of them, - for standard input, or a PostgreSQL URL."
-    ),
+TABLE_HELP = "A table, a folder of them, - for standard input, or a PostgreSQL URL."
+TableFile = Annotated[str, typer.Argument(metavar="FILE", help=TABLE_HELP)]
+TargetOption = Annotated[
+    list[str] | None,
+    typer.Option("--target", "-t", metavar="COLUMN", help="The answers, if not as in training."),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="The most threads to use.")]
