@@ -27,3 +27,20 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["tutorial", "inspecting", "network", "scikit-learn", "search", "model-files"],
+)
+def test_the_code_of_the_docs_runs_and_prints_what_they_show(name, tmp_path, monkeypatch, capsys):
+    text = (ROOT / "docs" / f"{name}.md").read_text("utf-8")
+    blocks, names = re.findall(r"(?ms)^```(python|text)\n(.*?)^```", text), {}
+    monkeypatch.chdir(tmp_path)
+    assert blocks
+    for language, block in blocks:
+        if language == "python":
+            exec(block, names)
+            printed = " ".join(capsys.readouterr().out.split())
+        else:
+            assert " ".join(block.split()) in printed
