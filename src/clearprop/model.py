@@ -26,6 +26,8 @@ Label = str | int | float | bool
 
 _CHUNK_CELLS = 2**21
 """Tables are encoded this many inputs at a time, so predicting needs little memory."""
+_CHUNK_ROWS = 500
+"""With fewer, the time for a wide table would go on slicing its columns."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Model:
         """`outputs` for each of the encoder's columns, as `convert_column` gives it."""
         encoder, rows = self.encoder, len(columns[0])
         assert encoder is not None
-        chunks = -(-rows // max(_CHUNK_CELLS // encoder.width, 1))
+        chunks = -(-rows // max(_CHUNK_CELLS // encoder.width, _CHUNK_ROWS))
         if chunks == 1:
             return self.outputs(encoder.encode(columns), threads)
         if threads is not None:

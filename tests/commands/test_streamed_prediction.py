@@ -147,6 +147,7 @@ def test_threads_limit_prediction_and_change_no_bit(folder, monkeypatch, threads
         return call(predictor, x, limit)
 
     monkeypatch.setattr(model_module.Predictor, "__call__", watched)
+    monkeypatch.setattr(model_module, "_CHUNK_ROWS", 1)
     for chunk_cells in 10**9, 1000:
         monkeypatch.setattr(model_module, "_CHUNK_CELLS", chunk_cells)
         asked.clear()

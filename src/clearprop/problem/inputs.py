@@ -38,7 +38,7 @@ def model_columns(model: Model, cells: Cells, tally: Tally | None = None) -> lis
     with tallying(tally) as tally:
         if encoder := model.encoder:
             columns = [tally.values(cells, column) for column in encoder.columns]
-            known = {signal.column: signal.keys for signal in encoder.signals if signal.keys}
+            known = {signal.column: signal.lookup for signal in encoder.signals if signal.keys}
             for at, column in enumerate(encoder.columns):
                 tally.note_input(column, columns[at], known.get(at, ()))
             return columns

@@ -33,9 +33,11 @@ class Tally:
             self._examples.setdefault(column, example)
         return values
 
-    def note_input(self, column: Column, values: pl.Series, known: Collection[str]) -> None:
+    def note_input(self, column: Column, values: pl.Series, known: Collection[object]) -> None:
         """Note whether a model's input has any value, or any of its `known` categories."""
-        if column in self._informed or (values.is_in(known).any() if known else values.count()):
+        if column in self._informed:
+            return
+        if any(cell and cell in known for cell in values) if known else values.count():
             self._informed.add(column)
         self._uninformed[column] += len(values)
 

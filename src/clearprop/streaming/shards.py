@@ -5,7 +5,7 @@ can be twenty times as many, are made again each time that its shard is learnt f
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -18,32 +18,31 @@ from clearprop.recipe.problem import Problem
 from clearprop.streaming.rows import CHANGED, Reader, Rows
 from clearprop.streaming.survey import draws_for
 from clearprop.tables.cells import Cells
-from clearprop.tables.encoder import Encoder, Signal
+from clearprop.tables.encoder import Encoder, Expansion
 from clearprop.training.loop import Report
 from clearprop.training.many import side_by_side
 
 _NO_FOLD, NO_ROW = -1, -2
 _MOST_THREADS = 4
-_BLOCK_CELLS = 500_000
-"""Features are made for so many inputs at a time, which stay in the cache."""
 
 
 @dataclass(frozen=True)
 class Layout:
     """How to read records."""
 
-    signals: tuple[Signal, ...]
+    signals: int
+    expansion: Expansion
     labelled: bool
     weighted: bool
 
     @classmethod
     def of(cls, encoder: Encoder, problem: Problem) -> "Layout":
-        signals = tuple(replace(signal, keys=(), values=()) for signal in encoder.signals)
-        return cls(signals, problem.answers.ndim == 1, problem.weights is not None)
+        labelled, weighted = problem.answers.ndim == 1, problem.weights is not None
+        return cls(len(encoder.signals), encoder.expansion, labelled, weighted)
 
     def unpack(self, shard: Array, threads: int | None) -> tuple[Dataset, Array]:
         """The encoded rows of (records, fields), and their folds. Blanks are in `NO_ROW`."""
-        count, width = len(self.signals), sum(signal.width for signal in self.signals)
+        count, width = self.signals, self.expansion.width
         inputs = np.empty((len(shard), width), np.float32)
         pieces = min(threads or allowed_cores(), _MOST_THREADS)
         pairs = zip(np.array_split(shard, pieces), np.array_split(inputs, pieces), strict=True)
@@ -53,17 +52,8 @@ class Layout:
         return Dataset(inputs, answers, weights), shard[:, -1].copy()
 
     def _expand(self, records: Array, inputs: Array, report: Report) -> None:
-        """A block at a time, turned on its side so that each signal's numbers are neighbours."""
-        step = max(_BLOCK_CELLS // inputs.shape[1], 4000)
-        signals = np.empty((len(self.signals), step), np.float32)
-        features = np.empty((inputs.shape[1], step), np.float32)
-        for first in range(0, len(records), step):
-            rows, at = min(step, len(records) - first), 0
-            signals[:, :rows] = records[first : first + rows, : len(signals)].T
-            for signal, centred in zip(self.signals, signals, strict=True):
-                signal.expand(centred[:rows], features[at : at + signal.width, :rows].T)
-                at += signal.width
-            inputs[first : first + rows] = features[:, :rows].T
+        for rows in self.expansion.blocks(len(records)):
+            self.expansion.expand(records[rows, : self.signals].T.copy(), inputs[rows])
 
 
 class Judges(NamedTuple):

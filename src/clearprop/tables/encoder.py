@@ -7,8 +7,10 @@ encode exactly as NumPy does.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -37,7 +39,11 @@ FARTHEST = 1e6
 
 Part = Literal["value", "lookup", "month", "day", "weekday", "hour"]
 
-_CHUNK_CELLS = 2**18
+_BLOCK_CELLS, _PIECE_CELLS = 2**19, 2**16
+"""Inputs that are made together, and that a formula takes at once. Both stay in the cache."""
+_SPAN_CELLS = 2**22
+"""Signals' numbers that are held at once."""
+_FEW_CELLS = 2000
 
 
 @dataclass(frozen=True)
@@ -73,9 +79,16 @@ class Signal:
     def width(self) -> int:
         return sum(len(group.starts) for group in self.features)
 
+    @cached_property
+    def lookup(self) -> dict[str | None, float]:
+        return {None: np.nan, **dict(zip(self.keys, self.values, strict=True))}
+
     def numbers(self, cells: pl.Series) -> Array:
         """(rows,) float64, NaN where missing, from a column as `convert_column` gives it."""
         if self.part == "lookup":
+            if len(cells) < _FEW_CELLS + len(self.keys):  # Polars would index the keys anew.
+                values = map(self.lookup.get, cells.to_list(), repeat(self.otherwise))
+                return np.fromiter(values, float, len(cells))
             found = cells.replace_strict(
                 self.keys, self.values, default=self.otherwise, return_dtype=pl.Float64
             )
@@ -87,26 +100,55 @@ class Signal:
         return cells.cast(pl.Float64).to_numpy()
 
     def centred(self, numbers: Array) -> Array:
-        with np.errstate(over="ignore"):
-            return ((numbers - self.centre) / self.scale).clip(-FARTHEST, FARTHEST)
+        return _centred(numbers, self.centre, self.scale)
+
+
+def _centred(numbers: Array, centre: Array | float, scale: Array | float) -> Array:
+    with np.errstate(over="ignore"):
+        return np.clip((numbers - centre) / scale, -FARTHEST, FARTHEST)
+
+
+class Expansion:
+    """From signals to their features. A formula takes many signals at once, so one row is quick."""
+
+    def __init__(self, signals: Sequence[Signal]) -> None:
+        self._centres, self._scales = np.array([(s.centre, s.scale) for s in signals]).T[..., None]
+        features: dict[str, list[tuple[int, int, float, float]]] = {}
+        self.width = 0
+        for source, signal in enumerate(signals):
+            for group in signal.features:
+                for pair in zip(group.starts, group.slopes or repeat(0.0), strict=False):
+                    features.setdefault(group.formula, []).append((self.width, source, *pair))
+                    self.width += 1
+        self._features = {
+            name: [np.array(field) for field in zip(*own, strict=True)]
+            for name, own in features.items()
+        }
 
     def encode(self, numbers: Array, out: Array) -> None:
-        """Fill `out`, (rows, width), from the signal's `numbers`."""
-        step = max(_CHUNK_CELLS // self.width, 1)
-        for first in range(0, len(numbers), step):
-            self.expand(self.centred(numbers[first : first + step]), out[first : first + step])
+        """Fill `out`, (rows, width), from the (signals, rows) `numbers`."""
+        for rows in self.blocks(len(out)):
+            self.expand(_centred(numbers[:, rows], self._centres, self._scales), out[rows])
+
+    def blocks(self, rows: int) -> list[slice]:
+        step = max(_BLOCK_CELLS // self.width, 64) | 1  # A power of two would transpose slowly.
+        return [slice(first, first + step) for first in range(0, rows, step)]
 
     def expand(self, centred: Array, out: Array) -> None:
-        """Fill `out`, (rows, width), from the `centred` signal and in its precision."""
-        absent, at = np.isnan(centred), 0
+        """Fill `out`, (rows, width), from `centred`, (signals, rows), and in its precision."""
+        absent, step = np.isnan(centred), max(_PIECE_CELLS // len(out), 1)
         centred = np.where(absent, 0, centred)
-        for group in self.features:  # Features by rows, so that NumPy's loops are long.
-            starts, slopes = (
-                np.array(each, centred.dtype)[:, None] for each in (group.starts, group.slopes)
-            )
-            values = FORMULAS[group.formula](x=centred, missing=absent, start=starts, slope=slopes)
-            out[:, at : at + len(starts)] = np.atleast_2d(values).T
-            at += len(starts)
+        features = np.empty(out.shape[::-1], out.dtype)  # On its side, NumPy's loops are long.
+        for name, fields in self._features.items():
+            for first in range(0, len(fields[0]), step):
+                places, sources, starts, slopes = (each[first : first + step] for each in fields)
+                features[places] = FORMULAS[name](
+                    x=centred[sources],
+                    missing=absent[sources],
+                    start=starts[:, None].astype(centred.dtype),
+                    slope=slopes[:, None].astype(centred.dtype),
+                )
+        out[:] = features.T
 
 
 @dataclass(frozen=True)
@@ -117,9 +159,13 @@ class Encoder:
     """The columns that a table must have. Those that teach nothing are not among them."""
     signals: tuple[Signal, ...]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(signal.width for signal in self.signals)
+
+    @cached_property
+    def expansion(self) -> Expansion:
+        return Expansion(self.signals)
 
     @property
     def sources(self) -> Array:
@@ -154,10 +200,19 @@ class Encoder:
                 names.append(name if group.formula == "smooth" else f"{name} {group.formula}")
         return names
 
-    def encode(self, columns: Sequence[pl.Series]) -> Array:
-        """(rows, width) float32, from each of `self.columns` as `convert_column` gives it."""
-        inputs, at = np.empty((len(columns[0]), self.width), np.float32), 0
-        for signal in self.signals:
-            signal.encode(signal.numbers(columns[signal.column]), inputs[:, at : at + signal.width])
-            at += signal.width
+    def encode(self, columns: Sequence[pl.Series], own: Mapping[int, Array] | None = None) -> Array:
+        """(rows, width) float32, from each of `self.columns` as `convert_column` gives it.
+
+        `own` has numbers to take in place of some signals'.
+        """
+        inputs = np.empty((len(columns[0]), self.width), np.float32)
+        step = max(_SPAN_CELLS // len(self.signals), 2048)
+        for first in range(0, len(inputs), step):
+            rows = slice(first, first + step)
+            cells = columns if len(inputs) <= step else [each[rows] for each in columns]
+            numbers = [
+                own[at][rows] if own and at in own else signal.numbers(cells[signal.column])
+                for at, signal in enumerate(self.signals)
+            ]
+            self.expansion.encode(np.array(numbers), inputs[rows])
         return inputs
