@@ -95,7 +95,7 @@ def _header(saved: Saved) -> schema.Header:
         networks=tuple(networks),
         target=schema.TargetEntry(**asdict(target)),
         input_names=model.input_names,
-        encoder=asdict(model.encoder) if model.encoder else None,
+        encoder=msgspec.to_builtins(model.encoder, enc_hook=_plain),
         training=training,
         estimator=to_json(saved.estimator),
         about=to_json(model.about),
