@@ -24,6 +24,7 @@ bench: .venv/has-bench
 	$(BENCH) benchmarks.prediction
 	$(BENCH) benchmarks.process
 	$(BENCH) benchmarks.explain
+	$(BENCH) benchmarks.interfaces
 	$(BENCH) benchmarks.mlp $(SHARED)
 	$(BENCH) benchmarks.search $(SHARED)
 	$(BENCH) benchmarks.scaling $(SHARED)
