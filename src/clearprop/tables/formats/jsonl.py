@@ -13,7 +13,7 @@ from clearprop.tables.formats.blocks import compact, stack
 from clearprop.tables.limits import check_sparse_shape
 from clearprop.tables.source import peek
 
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 2500  # so few that their objects stay in the cache
 # Numbers stay as written, so that a column can mix them with text and keep every digit.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _PLAIN = {str, type(None)}
