@@ -8,7 +8,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 import clearprop as cp
-from clearprop.streaming import rounds
+from clearprop.recipe.extent import Extent
+from clearprop.streaming import rounds, survey
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 QUICK = {"effort": "low", "epochs": 2}
@@ -75,6 +76,28 @@ def test_classes_and_ranges_come_from_all_rows(people):
         )
         target = cp.TableRegressor(effort="low", epochs=1).fit(prices.lazy(), "kind").model_.target
         assert target.scales == pytest.approx((1.5 * 500,))
+
+
+def test_the_parts_extents_join_to_that_of_the_whole():
+    rng = np.random.default_rng(0)
+    amounts, weights = np.sort(rng.exponential(size=(900, 2)), axis=0) - [0, 3], rng.random(900)
+    pieces = np.split(np.arange(900), [1, 500])
+    whole = Extent.joined([Extent.of(1e200 * amounts[at], weights[at], 0) for at in pieces])
+    unit = amounts / abs(amounts).max(axis=0)
+    means = weights @ unit / weights.sum()
+    higher = [weights @ (unit - means) ** power / weights.sum() for power in (2, 3)]
+    np.testing.assert_allclose(whole.moments, [means, *higher])
+
+
+@pytest.mark.parametrize("door", [cp.TableClassifier, cp.TableRegressor])
+def test_an_answer_that_the_sample_lacks_is_predicted_at_its_rate(people, door, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_ROWS", 100)
+    table = people.with_columns(kind=(pl.col("x0") > 2.8).cast(int))
+    model = door(effort="low", epochs=8).fit(table.lazy(), "kind")
+    chances = (
+        model.predict_proba(table)[:, 1] if hasattr(model, "classes_") else model.predict(table)
+    )
+    assert chances.mean() == pytest.approx(table["kind"].mean(), rel=0.25)
 
 
 def test_a_row_number_is_left_out_though_the_sample_has_gaps_in_it(people):

@@ -207,9 +207,7 @@ class Ensemble:
             if (own := self._folds[self._judged] == fold).any():
                 predict = Predictor(network, "identity")
                 z[own] = predict(views[fold].inputs[self._judged[own]], self._options.threads)
-        factor = 1.0
-        if not problem.is_regression:
-            factor = blend.sharpening(z, self._answers, self._weights, problem.output)
+        factor = self._sharpening(z)
 
         width = len(self._views[True].columns)
         architecture = problem.architecture(width, style.layers, style.activation)
@@ -222,6 +220,11 @@ class Ensemble:
             whole.biases[-1] *= factor
             finished.append(whole)
         return Group(style, finished, histories, blend.outputs_of(factor * z, problem.output))
+
+    def _sharpening(self, z: Array) -> float:
+        if self._problem.is_regression:
+            return 1.0
+        return blend.sharpening(z, self._answers, self._weights, self._problem.output)
 
 
 def history_of(curves: Array) -> History:

@@ -12,8 +12,9 @@ from clearprop.core.arrays import Array
 from clearprop.model import Model, Target
 from clearprop.recipe import compact
 from clearprop.recipe.ensemble import Ensemble
+from clearprop.recipe.extent import Extent
 from clearprop.recipe.options import FitOptions
-from clearprop.recipe.problem import Extent, Problem, deal
+from clearprop.recipe.problem import Problem, deal
 from clearprop.recipe.styles import FIRST_ROUND, SCREENED, THOROUGH, Style
 from clearprop.recipe.tuning import tune
 from clearprop.tables.columns import Column

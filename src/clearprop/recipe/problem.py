@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array
 from clearprop.model import Target
+from clearprop.recipe.extent import Extent
 
 _TINY = 1e-6
 _HEADROOM = 1.5
 """A skewed target is predicted up to this many times its largest value."""
-
-
-class Extent(NamedTuple):
-    """What a sample does not show of its table."""
-
-    rows: int
-    extremes: Array
-    """(some rows, targets), among which are each numeric target's least and greatest values."""
 
 
 @dataclass(frozen=True)
@@ -42,30 +34,28 @@ class Problem:
     def of(
         cls, target: Target, answers: Array, weights: Array | None, extent: Extent | None = None
     ) -> Problem:
-        rows, extremes = extent or (len(answers), answers)
+        extent = extent or Extent.of(answers, weights, len(target.labels))
+        rows, largest = extent.rows, extent.largest
         if target.task == "classification":
-            shares = np.bincount(answers, weights, len(target.labels))
-            shares = shares / shares.sum()
+            [shares] = extent.moments
             # Smoothing is kept well below the rarer classes' share, which it would swamp.
             smoothing = min(0.04, (1 - shares.max()) / 2)
             z = np.log(shares + _TINY)
             labels = np.ascontiguousarray(answers, np.int64)
             return cls(target, labels, weights, "softmax", "cross_entropy", z, rows, smoothing)
         if target.task == "multilabel":
-            shares = np.average(answers, axis=0, weights=weights).clip(_TINY, 1 - _TINY)
+            shares = (extent.moments[0] * largest).clip(_TINY, 1 - _TINY)
             z = np.log(shares / (1 - shares))
             yeses = np.ascontiguousarray(answers, np.float32)
             return cls(target, yeses, weights, "sigmoid", "cross_entropy", z, rows)
 
-        largest = np.abs(extremes).max(axis=0).astype(float) + np.finfo(float).tiny
-        unit = answers / largest  # So that squares cannot overflow.
-        centres = np.average(unit, axis=0, weights=weights)
-        scales = np.sqrt(np.average((unit - centres) ** 2, axis=0, weights=weights))
+        centres, variances, thirds = extent.moments
+        scales = np.sqrt(variances)
         scales[scales == 0] = np.finfo(float).eps
-        skews = np.average(((unit - centres) / scales) ** 3, axis=0, weights=weights)
+        skews = thirds / scales**3
         output, loss, z = "identity", "squared_error", 0 * centres
         # A rare refund leaves prices as skewed as ever.
-        floors = (extremes.min(axis=0) / largest).clip(max=0)
+        floors = (extent.extremes[0] / largest).clip(max=0)
         if (floors > -centres / 20).all() and skews.min() > 1 and (scales > 0.4 * centres).all():
             # Prices and counts multiply. A sigmoid is exponential at its low end and never goes
             # below zero, yet cannot run away. Unlike a logarithm of the target, it predicts means.
@@ -80,7 +70,7 @@ class Problem:
             centres=tuple((centres * largest).tolist()),
             scales=tuple((scales * largest).tolist()),
         )
-        scaled = np.ascontiguousarray((unit - centres) / scales, np.float32)
+        scaled = np.ascontiguousarray((answers / largest - centres) / scales, np.float32)
         return cls(target, scaled, weights, output, loss, z, rows)
 
     @property

@@ -11,6 +11,7 @@ import polars as pl
 from clearprop.core.arrays import Array
 from clearprop.problem.table import Table
 from clearprop.problem.tally import Tally
+from clearprop.recipe.extent import Extent
 from clearprop.streaming.rows import Reader
 from clearprop.streaming.survey import Survey, apart, draws_for
 from clearprop.tables.cells import Cells
@@ -18,30 +19,22 @@ from clearprop.tables.cells import Cells
 
 @dataclass(frozen=True)
 class Census:
-    usable: Array
-    """(parts,): the rows that have a target and a weight."""
-    learnt: Array
-    """(parts,): those below the cut."""
+    usable: list[Extent | None]
+    """For each part, of the rows that have a target and a weight, if any do."""
+    learnt: list[Extent | None]
+    """Of those below the cut."""
     held: int
     held_out: Table
     """Those held out, or a sample of them if they are many."""
-    extremes: Array
-    """(some rows, targets), with each numeric target's least and greatest values."""
-    learnt_extremes: Array
-    class_weights: Array
-    """(labels,): the total weight of each."""
     digest: str
     tally: Tally
 
 
 class _Count(NamedTuple):
-    usable: int
-    learnt: int
+    usable: Extent | None
+    learnt: Extent | None
     held: int
     held_out: Table
-    extremes: Array
-    learnt_extremes: Array
-    class_weights: Array
     digest: bytes
     tally: Tally
 
@@ -54,13 +47,10 @@ def census(survey: Survey, reader: Reader, cut: float | None, rate: float) -> Ce
     for count in some:
         tally.add(count.tally)
     return Census(
-        np.array([count.usable if count else 0 for count in counts]),
-        np.array([count.learnt if count else 0 for count in counts]),
+        [count.usable if count else None for count in counts],
+        [count.learnt if count else None for count in counts],
         sum(count.held for count in some),
         _joined([count.held_out for count in some]),
-        np.concatenate([count.extremes for count in some]),
-        np.concatenate([count.learnt_extremes for count in some]),
-        np.sum([count.class_weights for count in some], axis=0),
         hashlib.sha256(b"".join(count.digest for count in some)).hexdigest(),
         tally,
     )
@@ -73,24 +63,20 @@ def _count(reader: Reader, cut: float | None, rate: float, cells: Cells, at: int
     table, learnt = rows.table, rows.below(cut)
     held = rows.places >= (np.inf if cut is None else cut)
     taken = table[np.flatnonzero(held & (rows.ranks < rate))]
-    labels = table.answers if table.answers.ndim == 1 else None
+    usable = _extent(table, slice(None))
     return _Count(
-        len(rows),
-        int(learnt.sum()),
+        usable,
+        usable if learnt.all() else _extent(table, learnt),
         int(held.sum()),
         replace(taken, values=list(map(apart, taken.values)), weights=None, groups=None),
-        _extremes(table.answers),
-        _extremes(table.answers[learnt]),
-        np.zeros(0)
-        if labels is None
-        else np.bincount(labels, table.weights, len(table.target.labels)),
         table.digest(rows.hashes, rows.places).encode(),
         tally,
     )
 
 
-def _extremes(answers: Array) -> Array:
-    return np.array([answers.min(axis=0), answers.max(axis=0)]) if len(answers) else answers
+def _extent(table: Table, rows: slice | Array) -> Extent | None:
+    answers, weights = table.answers[rows], None if table.weights is None else table.weights[rows]
+    return Extent.of(answers, weights, len(table.target.labels)) if len(answers) else None
 
 
 def _joined(tables: list[Table]) -> Table:

@@ -23,6 +23,9 @@ from clearprop.training.devices import trainer_for
 from clearprop.training.progress import ProgressBar
 from clearprop.training.state import State
 
+_FEWEST_TELLING = 200
+"""Judged rows with other than the usual answer. Among fewer, a better loss is mostly luck."""
+
 
 @dataclass
 class _Progress:
@@ -69,6 +72,15 @@ class StreamedEnsemble(Ensemble):
         super().__init__(encoded, problem, folds, members, options)
         self._layout, self._crew, self._lanes = Layout.of(encoded.encoder, problem), crew, lanes
         self._shards = cache(deal)
+        usual = np.quantile(self._answers, 0.5, axis=0, method="lower")
+        telling = (self._answers != usual).reshape(len(self._answers), -1).any(axis=1).sum()
+        # The networks have then met far more of the rare answers than their judges have.
+        self._blind = telling < _FEWEST_TELLING and problem.rows > 2 * len(folds)
+        if self._blind:  # No sharpening will undo it.
+            self._problem = replace(problem, smoothing=0.0)
+
+    def _sharpening(self, z: Array) -> float:
+        return 1.0 if self._blind else super()._sharpening(z)
 
     def _at_once(self, count: int) -> int:
         return self._lanes if self._lanes > 1 else super()._at_once(count)
@@ -90,7 +102,10 @@ class StreamedEnsemble(Ensemble):
             self._go_on(members, progress, epochs * effort, deadline, note)
         for member, buffer in zip(members, progress.best, strict=True):
             member.network.buffer[:] = buffer
-        return [(m.network, history_of(c)) for m, c in zip(members, progress.curves, strict=True)]
+        histories = list(map(history_of, progress.curves))
+        if self._blind:
+            histories = [replace(run, best_epoch=run.epochs - 1) for run in histories]
+        return [(member.network, run) for member, run in zip(members, histories, strict=True)]
 
     def _go_on(
         self,
@@ -135,7 +150,7 @@ class StreamedEnsemble(Ensemble):
         for at, (member, snapshot) in enumerate(zip(members, progress.snapshots, strict=True)):
             network, _ = snapshot.restore(member.network.architecture)
             loss = self._validation_loss(member, network)
-            if loss < progress.curves[at, 1].min(initial=math.inf):
+            if self._blind or loss < progress.curves[at, 1].min(initial=math.inf):
                 progress.best[at] = network.buffer
             losses.append((snapshot.loss[0] / (snapshot.loss[1] or 1), loss))
             progress.snapshots[at] = replace(snapshot, loss=np.zeros(2))

@@ -13,7 +13,8 @@ from clearprop.problem.inputs import training_columns
 from clearprop.problem.study import Roles, Study, time_column
 from clearprop.problem.table import Table
 from clearprop.problem.tally import Tally
-from clearprop.streaming.census import Census, census
+from clearprop.recipe.extent import Extent
+from clearprop.streaming.census import census
 from clearprop.streaming.rows import Reader, Rows
 from clearprop.streaming.survey import Survey
 from clearprop.streaming.table import StreamedTable
@@ -47,8 +48,8 @@ def plan_streamed_study(
         rate = survey.rate / share
     found = census(survey, reader, cut, rate)
     found.tally.report()
-    table = _table(survey, reader, sample, None, found)
-    learnt = _table(survey, reader, sample, cut, found)
+    table = _table(survey, reader, sample, None, found.usable)
+    learnt = _table(survey, reader, sample, cut, found.learnt)
     by_time = roles.time is not None
     return Study(table, learnt, found.held_out, found.held, reason, by_time, found.digest)
 
@@ -60,9 +61,11 @@ def streamed_table(
     found = census(survey, reader, None, 0.0)
     found.tally.report()
     if weigh:
-        reader = replace(reader, class_weights=(factors := weigh(found.class_weights)))
-        found = found if factors.all() else census(survey, reader, None, 0.0)
-    return _table(survey, reader, _sample(survey, reader), None, found), found.digest
+        whole = _whole(found.usable)
+        totals = whole.weight * whole.moments[0] if reader.target.labels else np.zeros(0)
+        reader = replace(reader, class_weights=weigh(totals))
+        found = census(survey, reader, None, 0.0)
+    return _table(survey, reader, _sample(survey, reader), None, found.usable), found.digest
 
 
 def reader_for(
@@ -97,12 +100,17 @@ def _sample(survey: Survey, reader: Reader) -> Rows:
     return sample
 
 
-def _table(survey: Survey, reader: Reader, sample: Rows, cut: float | None, found: Census) -> Table:
-    counts = found.usable if cut is None else found.learnt
-    extremes = found.extremes if cut is None else found.learnt_extremes
-    if reader.target.labels and (not len(extremes) or np.ptp(extremes) == 0):
+def _whole(parts: list[Extent | None]) -> Extent:
+    if not any(parts):
+        raise ValueError("there is no row to learn from")
+    return Extent.joined(list(filter(None, parts)))
+
+
+def _table(
+    survey: Survey, reader: Reader, sample: Rows, cut: float | None, parts: list[Extent | None]
+) -> Table:
+    counts, whole = np.array([part.rows if part else 0 for part in parts]), _whole(parts)
+    if reader.target.task == "classification" and np.ptp(whole.extremes) == 0:
         raise ValueError("the rows to learn from have only one class")
     sample = sample[sample.below(cut)]
-    return replace(
-        sample.table, stream=StreamedTable(survey, reader, sample, cut, counts, extremes)
-    )
+    return replace(sample.table, stream=StreamedTable(survey, reader, sample, cut, counts, whole))

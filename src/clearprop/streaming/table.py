@@ -8,8 +8,9 @@ import numpy as np
 
 from clearprop.core.arrays import Array
 from clearprop.recipe.ensemble import Ensemble
+from clearprop.recipe.extent import Extent
 from clearprop.recipe.options import FitOptions
-from clearprop.recipe.problem import Extent, Problem
+from clearprop.recipe.problem import Problem
 from clearprop.streaming.crews import Handle
 from clearprop.streaming.ensemble import StreamedEnsemble
 from clearprop.streaming.rows import Reader, Rows
@@ -38,11 +39,7 @@ class StreamedTable:
     cut: float | None
     counts: Array
     """(parts,): its rows."""
-    extremes: Array
-
-    @property
-    def extent(self) -> Extent:
-        return Extent(int(self.counts.sum()), self.extremes)
+    extent: Extent
 
     def thinned(self, detail: Detail) -> Detail:
         """As many inputs as the table would have in memory, until that is very few."""
