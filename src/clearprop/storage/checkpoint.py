@@ -18,6 +18,8 @@ INTERVAL = 2.0
 """The fewest seconds between writes."""
 _MOST_TIME = 0.02
 """The share of the time that writing may take."""
+_WORTH_KEEPING = 60.0
+"""The seconds of work from which a checkpoint is never replaced by a fit that starts afresh."""
 _FORMAT = "clearprop checkpoint"
 
 
@@ -25,16 +27,22 @@ class Checkpoint:
     """A `recipe.options.Journal` in a safetensors file, which is first written after a while."""
 
     def __init__(self, path: FilePath, resume: bool) -> None:
-        """Without `resume`, an earlier checkpoint is ignored. No other file is ever replaced."""
+        """Without `resume`, a brief fit's checkpoint is ignored. No other file is ever replaced."""
         self.path = Path(path).expanduser()
         require_writable(self.path)
         self._facts: dict[str, str] = {}
         self._entries: dict[str, dict[str, Array]] = {}
-        self._due = time.monotonic() + INTERVAL
+        self._began = time.monotonic()
+        self._due = self._began + INTERVAL
         if self.path.exists():
-            facts, entries = self._read()
+            facts, entries, seconds = self._read()
             if resume:
-                self._facts, self._entries = facts, entries
+                self._facts, self._entries, self._began = facts, entries, self._began - seconds
+            elif seconds >= _WORTH_KEEPING:
+                raise ValueError(
+                    f"{self.path} holds {seconds / 60:,.0f} min of an unfinished fit; "
+                    "carry on with --resume, or delete that file to start afresh"
+                )
         self.require({"version of clearprop": version("clearprop")})
 
     def require(self, facts: Mapping[str, object]) -> None:
@@ -68,9 +76,10 @@ class Checkpoint:
         }
         with replacing(self.path) as file:
             metadata = {"format": _FORMAT, "facts": json.dumps(self._facts)}
+            metadata["seconds"] = str(time.monotonic() - self._began)
             file.write(safetensors.numpy.save(tensors, metadata))
 
-    def _read(self) -> tuple[dict[str, str], dict[str, dict[str, Array]]]:
+    def _read(self) -> tuple[dict[str, str], dict[str, dict[str, Array]], float]:
         entries: dict[str, dict[str, Array]] = {}
         try:
             with safe_open(os.fspath(self.path), "numpy") as file:
@@ -79,7 +88,7 @@ class Checkpoint:
                 for tensor in file.offset_keys():
                     name, _, key = tensor.rpartition("/")
                     entries.setdefault(name, {})[key] = file.get_tensor(tensor)
-            return json.loads(metadata.get("facts", "")), entries
+            return json.loads(metadata.get("facts", "")), entries, float(metadata.get("seconds", 0))
         except (SafetensorError, ValueError) as error:
             raise ValueError(
                 f"{self.path} is not a sound checkpoint ({error}); move or delete it"

@@ -1,6 +1,8 @@
 """Temporary files, for a table that cannot be read from the middle where it lies."""
 
 import shutil
+import subprocess
+import sys
 import tempfile
 import uuid
 import weakref
@@ -18,9 +20,15 @@ from clearprop.tables.parts.sizes import frame_bytes, part_bytes
 
 Sized = tuple[Part, int]
 
+_SWEEP = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
+
 
 class Scratch:
-    """A private folder that is made when first needed, and removed with this object."""
+    """A private folder that is made when first needed, and removed with this object.
+
+    It can be as large as the table, and a killed process removes nothing. So a second process
+    waits on a pipe, which closes however this one ends, and then removes the folder.
+    """
 
     def new_path(self) -> Path:
         return self.folder / uuid.uuid4().hex
@@ -28,7 +36,9 @@ class Scratch:
     @cached_property
     def folder(self) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="clearprop-"))
-        weakref.finalize(self, _remove, folder, getpid())
+        command = [sys.executable, "-I", "-S", "-c", _SWEEP, str(folder)]
+        sweeper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        weakref.finalize(self, _remove, folder, sweeper, getpid())
         return folder
 
 
@@ -52,6 +62,8 @@ def spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
         yield SpilledPart(name=name, path=path, options=cells.options), frame_bytes(piece)
 
 
-def _remove(folder: Path, owner: int) -> None:
+def _remove(folder: Path, sweeper: "subprocess.Popen[bytes]", owner: int) -> None:
     if getpid() == owner:  # not a fork's copy
         shutil.rmtree(folder, ignore_errors=True)
+        sweeper.kill()
+        sweeper.communicate()
