@@ -145,6 +145,18 @@ def test_a_killed_worker_changes_nothing(client, people, monkeypatch, lanes):
     assert set(client.nthreads()) != before
 
 
+def test_a_worker_lost_before_training_leaves_the_lanes_as_they_were(client):
+    host = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+    async def start():
+        return await distributed.Worker(client.scheduler.address, nthreads=1, **host)
+
+    third = client.sync(start)
+    crew = crews.OnCluster(client)
+    client.sync(third.close)
+    assert crew.slots() == 3
+
+
 def test_averaged_copies_learn_nearly_as_well_as_one(people, monkeypatch):
     held = np.arange(len(people)) % 4 == 0
     learnt, test = people.filter(~held), people.filter(held)
@@ -214,6 +226,25 @@ def test_a_bad_partition_is_named(client, people, fault, scheduler):
         pytest.raises(ValueError, match=f"partition 3.*{cause}"),
     ):
         cp.TableClassifier(**QUICK).fit(frame, "kind")
+
+
+def test_a_lost_scheduler_is_named(fit, people, monkeypatch):
+    people.write_parquet("t.parquet")
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=quiet
+    ) as own:
+        gather = crews.OnCluster.gather
+
+        def gather_too_late(crew, handles):
+            own.close()
+            while crew._client.status == "running":
+                time.sleep(0.01)
+            return gather(crew, handles)
+
+        monkeypatch.setattr(crews.OnCluster, "gather", gather_too_late)
+        said = fit("t.parquet", "-t", "kind", "--scheduler", own.scheduler_address)["said"]
+    assert "lost the scheduler at tcp://127.0.0.1" in said
 
 
 def test_the_command_trains_on_a_cluster(fit, cluster, people):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import time as clock
@@ -181,11 +182,21 @@ def _connected(scheduler: str | None, device: str) -> Iterator[None]:
     require_extra("dask", "distributed")
     from distributed import Client
 
+    # These log tracebacks of what is then raised, and of Ctrl-C.
+    for name in "asyncio", "distributed", "distributed.client":
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     with Client(scheduler) as client:
         if not client.nthreads():
             warnings.warn("the cluster has no workers yet; waiting for one", stacklevel=1)
             client.wait_for_workers(1)
-        yield
+        try:
+            yield
+        except Exception as error:
+            if client.status == "running":
+                raise
+            raise ConnectionError(
+                f"lost the scheduler at {scheduler}; once it is back, carry on with --resume"
+            ) from error
 
 
 def _header(table: Cells | Parts) -> Cells:

@@ -132,9 +132,13 @@ class OnCluster:
         self._client = client
         self._homes: list[str] = []
         """Each lane's worker."""
+        self._slots = 1
+        self.slots()
 
     def slots(self) -> int:
-        return max(sum(self._client.nthreads().values()), 1)
+        """The most that it has had, since the model depends on them and not on a worker's death."""
+        self._slots = max(sum(self._client.nthreads().values()), self._slots)
+        return self._slots
 
     def map(self, job: Job[Result], parts: Parts) -> Iterator[Result]:
         with sending():
