@@ -235,6 +235,11 @@ def test_what_cannot_be_done_is_refused_by_name(fit, people, monkeypatch):
     people.write_parquet("t.parquet")
     said = fit("t.parquet", "-t", "kind", "--time", "x0", "--group", "city")["said"]
     assert "--time or --group, but not both" in said
+    assert "no row is held out" in fit("t.parquet", "-t", "kind", "--holdout", 1e-9)["said"]
+    Path("parts").mkdir()
+    people.write_parquet("parts/1.parquet")
+    people.with_columns(x2=pl.lit([1.0, 2.0])).write_parquet("parts/2.parquet")
+    assert "the type of 'x2' differs" in fit("parts", "-t", "kind")["said"]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(1000))
     assert "set TMPDIR" in fit("t.parquet", "-t", "kind")["said"]
     assert not Path("model").exists()

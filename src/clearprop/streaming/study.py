@@ -48,6 +48,10 @@ def plan_streamed_study(
         rate = survey.rate / share
     found = census(survey, reader, cut, rate)
     found.tally.report()
+    if share and not len(found.held_out):
+        raise ValueError(
+            "no row is held out; set the option holdout to a greater share, or to 0 for no score"
+        )
     table = _table(survey, reader, sample, None, found.usable)
     learnt = _table(survey, reader, sample, cut, found.learnt)
     by_time = roles.time is not None

@@ -7,6 +7,7 @@ import polars as pl
 
 from clearprop.tables.cells import Cells, NoRowsError, added_events
 from clearprop.tables.formats.blocks import stack
+from clearprop.tables.names import listed
 from clearprop.tables.parts.part import Part
 from clearprop.tables.parts.scratch import Scratch
 from clearprop.tables.parts.sizes import large_bytes
@@ -73,9 +74,18 @@ class Parts:
         events = first.events
         for cells in others:
             events = added_events(events, cells.events)
-        try:
-            frame = stack([cells.frame for cells in (first, *others)])
-        except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0]
-            raise ValueError(f"a column's type differs between the parts: {cause}") from error
+        frame = _stacked([cells.frame for cells in (first, *others)])
         return replace(first, frame=frame, options=self.options, events=events, is_part=False)
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    try:
+        return stack(frames)
+    except pl.exceptions.PolarsError as error:
+        names = frames[0].columns
+        for name in names if len(names) > 1 else ():  # Polars does not say which it was.
+            _stacked([frame[[name]] for frame in frames])
+        cause = str(error).partition("\n")[0]
+        raise ValueError(
+            f"the type of {listed(names)} differs between the parts: {cause}"
+        ) from None
