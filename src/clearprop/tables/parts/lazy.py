@@ -39,6 +39,7 @@ class WorkerPart(Part):
     day_first: bool | None
 
     def task(self) -> Any:
+        """`read()` as a Dask `Delayed`, which runs where the partition lies."""
         from dask.delayed import delayed
 
         alone = delayed(replace(self, partition=None), traverse=False)

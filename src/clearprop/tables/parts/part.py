@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -39,12 +38,6 @@ class Part(ABC):
                         "machines, set TMPDIR to a folder that they share"
                     ) from error
                 raise
-
-    def task(self) -> Any:
-        """`read()` as a Dask `Delayed`."""
-        from dask.delayed import delayed
-
-        return delayed(Part.read)(delayed(self, traverse=False))
 
     @abstractmethod
     def _read(self) -> Cells: ...
