@@ -25,7 +25,7 @@ _SEPARATORS = "\t;|, "  # a tie goes to the one least likely to occur by chance
 _HEAD_LINES = 100
 _BLOCK_CHARACTERS = 8 << 20
 _BLOCK_CHARACTERS_A_COLUMN = 4 << 10  # a block costs time for each column, however short it is
-_WRAPPED = re.compile(r'"(?:[^"]|"")*+"')
+_WRAPPED = re.compile(r'"(?>(?:[^"]++|"")*)"')
 _TWO_NUMBERS = re.compile(r"\d +\d\d?(?![\d:])")  # neither thousands nor a date and its time
 _PAIR = re.compile("-?[0-9]+,[0-9]+")
 _UNSPLIT = re.compile(r"[,;\t|]|\d +\d")
@@ -180,7 +180,7 @@ def _add_plain(grid: Grid, block: str, dialect: _Dialect, decimals: Iterable[str
     rows = lines
     if '"' in block:
         inside = f"[^{re.escape(separator)}\n]"
-        bare = re.sub(f'"(?<!{inside}")[^"]*+(?:""[^"]*+)*+"(?!{inside})', "", block)
+        bare = re.sub(f'"(?<!{inside}")[^"]*+(?>(?:""[^"]*+)*)"(?!{inside})', "", block)
         rows = bare.count("\n")
     if '"' in bare or bare.count(separator) != rows * (width - 1):
         return 0

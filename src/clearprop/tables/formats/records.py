@@ -17,8 +17,9 @@ class Records:
     def __init__(self, separator: str, encoding: str) -> None:
         gaps = b" \t" if separator == " " else separator.encode(encoding, "replace")[-1:]
         inside = b"[^%s\r\n]" % re.escape(gaps)
-        quoted = b'(?<!%s) *+"[^"]*+(?:""[^"]*+)*+"' % inside
-        row = b'(?:[^"\n ]++|%s|(?<=%s)[ "]| ++(?!"))*+\n' % (quoted, inside)
+        # Before Python 3.11.5, (?:...)*+ matches wrongly, and (?>(?:...)*) does not.
+        quoted = b'(?<!%s) *+"[^"]*+(?>(?:""[^"]*+)*)"' % inside
+        row = b'(?>(?:[^"\n ]++|%s|(?<=%s)[ "]| ++(?!"))*)\n' % (quoted, inside)
         self._row = re.compile(row)
         self._may_precede_opening = np.isin(np.arange(256), list(gaps + b'\r\n"'))
 
