@@ -67,6 +67,14 @@ def test_a_narrow_output_layer_matches_numpy(simd, dtype, activation, outputs, m
     assert_trains_like_numpy(net, X, Y, optimizer=cp.SGD(0.5), epochs=1, batch_size=500)
 
 
+@pytest.mark.parametrize(("simd", "dtype"), TARGETS)
+def test_layers_that_are_taken_in_bands_and_copied_blocks_match_numpy(simd, dtype, monkeypatch):
+    monkeypatch.setenv("CLEARPROP_SIMD", simd)
+    net = cp.Network(1030, 531, 523, 3, activation="relu", dtype=dtype, seed=0)
+    X, Y = oracle.problem(net, 301)
+    assert_trains_like_numpy(net, X, Y, optimizer=cp.SGD(0.05), epochs=1, batch_size=301)
+
+
 def classifier(*sizes, seed=0):
     kinds = {"activation": "relu", "output": "softmax", "loss": "cross_entropy"}
     return cp.Network(*sizes, **kinds, dtype="float64", seed=seed)

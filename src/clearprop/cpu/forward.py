@@ -9,7 +9,7 @@ from clearprop.core.arrays import round_up
 from clearprop.core.parameters import Layer, Parameters
 from clearprop.cpu.cut import MOST_PIECES, Cut
 from clearprop.cpu.program import Matrix, Program
-from clearprop.cpu.records import BLOCK, SKIPPING_ROWS, SKIPPING_WIDTHS
+from clearprop.cpu.records import BLOCK, SKIPPING_DEPTH, SKIPPING_ROWS, SKIPPING_WIDTHS
 from clearprop.cpu.stages import Call, Stage, Work
 
 STORE = ("products.product", "store")
@@ -73,16 +73,25 @@ class Forward:
         target = self.program.target
         m, k = (self.cut.block if fields[key] == BLOCK else fields[key] for key in "mk")
         fields["distant"] = self.cut.distant and m > 1
+        fields["transposed"] = "along" in fields or fields["a"].column_step != 1
         if not zeros or fields["n"] <= 5 * target.lanes or k < 12:
+            if target.narrow and fields["transposed"]:
+                fields["copy"] = self._strip
             return self.program.op(("products.product", *ending), **fields)
-        fields |= {"transposed": fields["a"].column_step != 1, **self._skipping_scratch}
-        return self.program.op(("skipping.product", *ending), **fields)
+        return self.program.op(("skipping.product", *ending), **fields, **self._skipping_scratch)
+
+    @cached_property
+    def _strip(self) -> Matrix:
+        """Room for a tile's rows of a transposed a: its depth is a block, or the outputs."""
+        depth = max(self.cut.block, self.layers[-1].neurons)
+        return self.program.scratch(1, 8 * depth, private=True)
 
     @cached_property
     def _skipping_scratch(self) -> dict[str, Matrix]:
-        count = SKIPPING_ROWS * SKIPPING_WIDTHS[-1] * self.program.target.lanes
-        sums = self.program.scratch(1, count, private=True)
-        return {"sums": sums, "marks": self.program.integers(SKIPPING_ROWS)}
+        panel = SKIPPING_WIDTHS[-1] * self.program.target.lanes
+        sums = self.program.scratch(1, SKIPPING_ROWS * panel, private=True)
+        copy = self.program.scratch(1, SKIPPING_DEPTH * panel, private=True)
+        return {"sums": sums, "copy": copy, "marks": self.program.integers(SKIPPING_ROWS)}
 
     @cached_property
     def foresight(self) -> dict[str, Matrix]:

@@ -16,7 +16,7 @@ from clearprop.core.parameters import ROW_GROUP
 from clearprop.cpu import native
 from clearprop.cpu.cut import MOST_PIECES, SLICE, WORTH_A_THREAD, Cut
 from clearprop.cpu.pacer import Pacer
-from clearprop.cpu.records import Job, Op, Phase, Task
+from clearprop.cpu.records import SKIPPING_DEPTH, Job, Op, Phase, Task
 from clearprop.cpu.stages import Call, Stage, merged, spread
 from clearprop.cpu.target import Target, current_target
 from clearprop.cpu.team import allowed_cores, team, yield_core
@@ -84,10 +84,10 @@ class Program:
         return cls(current_target(architecture.dtype), threads, cut.parallel, longest)
 
     def scratch(self, rows: int, columns: int, private: bool = False) -> Matrix:
-        """Zeros, padded to whole vectors both ways. If `private`, each thread has its own."""
+        """Zeros, padded to whole vectors both ways, and with slack. If `private`, one a thread."""
         dtype, copies = np.dtype(self.target.dtype), self.threads if private else 1
         stride = padded(columns, dtype)
-        count = stride * round_up(rows, 16 if rows > 1 else ROW_GROUP)
+        count = stride * round_up(rows, 16 if rows > 1 else ROW_GROUP) + SKIPPING_DEPTH
         require_memory(copies * count * dtype.itemsize, "Working on this network")
         memory = aligned_zeros(copies * count, dtype)
         self._held.append(memory)

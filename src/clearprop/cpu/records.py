@@ -12,8 +12,11 @@ IDLE, POSTED, TAKEN, CLOSED = range(4)
 SUM, MEAN, BATCH_MEAN = range(3)
 """The values of `Job.reduction`."""
 
-SKIPPING_ROWS, SKIPPING_WIDTHS = 256, range(4, 11)
-"""The most rows, and the numbers of vectors across, that the zero-skipping product works on."""
+SKIPPING_ROWS, SKIPPING_DEPTH, SKIPPING_WIDTHS = 256, 64, range(4, 11)
+"""A block of the zero-skipping product: its most rows and depth, and its numbers of vectors across.
+
+The search for zeros may read up to a depth's worth of numbers past the end of a matrix.
+"""
 
 WHOLE = 1024
 """The whole, where a `Task` gives a share of something."""
@@ -45,7 +48,8 @@ class Op(Structure):
         *_ints("d", "e"),  # Two more matrices, laid out like c.
         *_ints("down", "along"),  # Tables of a's indices, for each row of c and each k.
         *_ints("distant"),  # Whether c is likely to be outside the nearest caches.
-        *_ints("transposed", "marks", "sums"),  # For skipping zeros: a's layout, and scratch.
+        *_ints("transposed"),  # Whether it is a's columns that are contiguous, not its rows.
+        *_ints("marks", "sums", "copy"),  # Scratch.
         *_ints("memo", "token"),  # For a setup op: where a thread notes that it has run it.
         *_ints("total"),  # The address of a running sum of losses or penalties.
         *_ints("cell", "row"),  # For dropout: c's place among all neurons, and in the batch.

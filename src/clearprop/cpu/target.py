@@ -37,6 +37,11 @@ class Target:
     def tile_width(self) -> int:
         return SIMD[self.simd].tile_width
 
+    @property
+    def narrow(self) -> bool:
+        """Whether there are only sixteen vector registers, which makes tiles narrow."""
+        return self.tile_width == 2
+
 
 @cache
 def processor() -> tuple[str, str, dict[str, bool]]:

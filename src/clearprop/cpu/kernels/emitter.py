@@ -222,9 +222,6 @@ class Emitter:
     def where(self, condition: Value, x: Value, y: Value | float) -> Value:
         return self.value(self.builder.select(condition.ir, x.ir, x.like(y).ir))
 
-    def nonzero(self, x: Value) -> Value:
-        return self.value(self.builder.fcmp_unordered("!=", x.ir, self.splat(0).ir))
-
     def maximum(self, x: Value, y: Value | float) -> Value:
         return self.where(x < y, x.like(y), x)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from numba import types
 
-from clearprop.core.arrays import LINE
+from clearprop.core.arrays import LINE, round_up
 from clearprop.cpu.kernels.compiler import Kernel, op_kernel
 from clearprop.cpu.kernels.emitter import Emitter, Value
-from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named, starting_point
+from clearprop.cpu.kernels.epilogues import Activate, Epilogue, epilogue_named, starting_point
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
 from clearprop.cpu.records import BLOCK
@@ -18,6 +18,8 @@ from clearprop.cpu.target import Target
 
 ROW_WIDTH = 8
 """Vectors across a tile of one row: enough independent sums to hide the latency of each."""
+BAND = 256 * 1024
+"""Bytes of b that a strip is taken across. They stay in the second-level cache for the next."""
 
 
 class _Tiles:
@@ -34,34 +36,40 @@ class _Tiles:
         rows: Value,
         fresh: Value,
     ) -> None:
-        self.v, self.height, self.width = v, height, width
+        self.v, self.op, self.height, self.width = v, op, height, width
         self.depth, self.start, self.start_row = starting_point(v, op, rows, fresh)
         self.a, self.down, self.along, self.b, self.b_row = op.a, op.down, op.along, op.b, op.b_row
         self.c_row, self.n, self.distant = op.c_row, op.n, op.distant
         self.ending = epilogue(v, op, job)
-        self.columns = range(0, width * v.lanes, v.lanes)
+        self.panel = width * v.lanes
+        self.columns = range(0, self.panel, v.lanes)
         self.cells = list(itertools.product(range(height), self.columns))
 
     def cover(self, top: Value, bottom: Value, left: Value, right: Value) -> Value:
         """Cover columns [left, right) from `top` down with whole tiles. Returns the next row."""
-        v, count = self.v, (bottom - top) // self.height
-        panel = self.width * v.lanes
-        v.loop((right - left) // panel, lambda index: self._panel(top, count, left + index * panel))
+        count = (bottom - top) // self.height
+        self._walk(top, count, left, (right - left) // self.panel)
         self.ending.close()
         return top + count * self.height
 
-    def _panel(self, top: Value, count: Value, column: Value) -> list[Value]:
+    def _walk(self, top: Value, count: Value, left: Value, panels: Value) -> None:
+        """Go down each panel in turn, so that its part of b stays near."""
         v = self.v
 
-        def tile(index: Value) -> list[Value]:
-            row = top + index * self.height
+        def tile(row: Value, column: Value) -> list[Value]:
             sums = v.loop(self.depth, self._step(row, column), self._begin(row, column))
-            for (i, j), total in zip(self.cells, sums, strict=True):
-                valid = self.n - column - j if j == self.columns[-1] else None
-                self.ending.finish(total, (row + i) * self.c_row + column + j, valid)
-            return []
+            return self._finish(row, column, sums)
 
-        return v.loop(count, tile)
+        def panel(index: Value) -> list[Value]:
+            return v.loop(count, lambda i: tile(top + i * self.height, left + index * self.panel))
+
+        v.loop(panels, panel)
+
+    def _finish(self, row: Value, column: Value, sums: list[Value]) -> list[Value]:
+        for (i, j), total in zip(self.cells, sums, strict=True):
+            valid = self.n - column - j if j == self.columns[-1] else None
+            self.ending.finish(total, (row + i) * self.c_row + column + j, valid)
+        return []
 
     def _begin(self, row: Value, column: Value) -> list[Value]:
         v, line = self.v, LINE * 8 // self.v.bits
@@ -94,6 +102,66 @@ class _Tiles:
         return step
 
 
+class _Strips(_Tiles):
+    """The same tiles, for processors on which they are narrow.
+
+    A narrow tile has too few multiply-adds to hide looking a up in tables. So a *strip*, the rows
+    of a that one tile meets, is found once, copied if it is transposed, and taken across a band of
+    several panels.
+    """
+
+    def _walk(self, top: Value, count: Value, left: Value, panels: Value) -> None:
+        v = self.v
+        most = v.maximum(v.value(BAND // LINE) // v.maximum(self.depth, 1), 2)
+        bands = (panels + most - 1) // most
+
+        def band(index: Value) -> list[Value]:
+            start, stop = (panels * edge // bands for edge in (index, index + 1))
+            column, span = left + start * self.panel, stop - start
+            return v.loop(count, lambda i: self._across(top + i * self.height, column, span))
+
+        v.loop(bands, band)
+
+    def _across(self, row: Value, left: Value, panels: Value) -> list[Value]:
+        v, size, copy = self.v, self.v.bits // 8, self.op.copy
+        copied, copy_step = self.op.transposed > 0, round_up(self.height, v.lanes)
+        # Each panel fetches rows of the next strip: more in predicting, where they are far away.
+        fetches = 2 if isinstance(self.ending, Activate) else 1
+
+        def copy_one(k: Value) -> list[Value]:
+            at = v.entry(self.along, k) + v.entry(self.down, row)
+            v.prefetch(self.a, at + LINE // size, level=2)
+            for i in range(0, self.height, v.lanes):
+                numbers = v.load_first(self.a, at + i, v.value(self.height - i))
+                v.store(copy, k * copy_step + i, numbers)
+            return []
+
+        def start_of(i: Value | int) -> Value:
+            return v.where(copied, copy + i * size, self.a + v.entry(self.down, row + i) * size)
+
+        def tile(index: Value) -> list[Value]:
+            following = [(fetches * index + i) & 7 for i in range(fetches)]
+            ahead = [start_of(self.height + i) for i in following]
+
+            # Carrying the two addresses keeps LLVM from hoisting loads, and then spilling sums.
+            def step(_: Value, k: Value, b: Value, *sums: Value) -> list[Value]:
+                across, before = [v.load(b, j) for j in self.columns], iter(sums)
+                down = (v.broadcast(start, k) for start in starts)
+                after = [v.fma(x, y, next(before)) for x in down for y in across]
+                for start in ahead:
+                    v.prefetch(start, k, level=2)
+                return [k + a_step, b + self.b_row * size, *after]
+
+            column = left + index * self.panel
+            carried = [v.value(0), self.b + column * size, *self._begin(row, column)]
+            return self._finish(row, column, v.loop(self.depth, step, carried)[2:])
+
+        v.loop(v.where(copied, self.depth, 0), copy_one)
+        starts = [start_of(i) for i in range(self.height)]
+        a_step = v.where(copied, v.value(copy_step), 1)
+        return v.loop(panels, tile)
+
+
 def product(target: Target, ending: str, *options: Any) -> Kernel:
     """c[i, :] = ending(start[i, :] + Σₖ a[down[i] + along[k]] · b[k, :]).
 
@@ -108,7 +176,8 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
     ]
 
     def cover(shape: tuple[int, int], v: Emitter, op: Record, job: Record, *extent: Value) -> Value:
-        return _Tiles(*shape, epilogue, v, op, job, *extent[:2]).cover(*extent[2:])
+        tiles = _Strips if target.narrow and shape[0] >= 4 else _Tiles
+        return tiles(*shape, epilogue, v, op, job, *extent[:2]).cover(*extent[2:])
 
     def choose(v: Emitter, op: Record, job: Record, vectors: Value, *extent: Value) -> Value:
         """The tallest tiles of that many vectors that fit."""

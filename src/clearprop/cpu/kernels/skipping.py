@@ -6,7 +6,8 @@ as in `product`, and give the same bits.
 """
 
 import itertools
-from functools import partial
+import operator
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -19,27 +20,30 @@ from clearprop.cpu.kernels.emitter import I64, Emitter, Value
 from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named, starting_point
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
-from clearprop.cpu.records import BLOCK, SKIPPING_ROWS, SKIPPING_WIDTHS
+from clearprop.cpu.records import BLOCK, SKIPPING_DEPTH, SKIPPING_ROWS, SKIPPING_WIDTHS
 from clearprop.cpu.target import Target
 
 NEAREST = 32 * 1024
 """Bytes of b in a block."""
+PAGE = 4096
+"""Bytes. A core keeps the addresses of only about 64 pages at hand."""
+
+
+def _nonzeros(v: Emitter, address: Value, index: Value, count: int) -> Value:
+    """Which of `count` numbers are not zero. They may run on into the scratch memory's slack."""
+    kind = ir.VectorType(v.scalar, count)
+    numbers = v.builder.load(v.pointer(address, index, kind), align=v.bits // 8)
+    return v.value(v.builder.fcmp_unordered("!=", numbers, kind(None)))
 
 
 def _mark_rows(v: Emitter, op: Record, top: Value, height: Value, k: Value, depth: Value) -> None:
     """marks[i] ← a bit for each nonzero of row top + i, from k on. a's rows are contiguous."""
     a, down, marks = op.a, op.down, op.marks
+    wanted = v.where(depth > 0, v.value(-1) >> (SKIPPING_DEPTH - depth), 0)
 
     def row(i: Value) -> list[Value]:
-        start = v.entry(down, top + i) + k
-
-        def vector(j: Value, bits: Value) -> list[Value]:
-            at = j * v.lanes
-            found = v.nonzero(v.load_first(a, start + at, depth - at))
-            return [bits + (found.to("bitcast", ir.IntType(v.lanes)).to("zext", I64) << at)]
-
-        [bits] = v.loop((depth + (v.lanes - 1)) // v.lanes, vector, [v.value(0)])
-        v.set_entry(marks, i, bits)
+        found = _nonzeros(v, a, v.entry(down, top + i) + k, SKIPPING_DEPTH)
+        v.set_entry(marks, i, found.to("bitcast", I64) & wanted)
         return []
 
     v.loop(height, row)
@@ -48,20 +52,42 @@ def _mark_rows(v: Emitter, op: Record, top: Value, height: Value, k: Value, dept
 def _mark_columns(
     v: Emitter, op: Record, top: Value, height: Value, k: Value, depth: Value
 ) -> None:
-    """The same where a is transposed, for a vector of rows at a time."""
-    a, along, marks, none = op.a, op.along, op.marks, v.repeat(v.value(0))
+    """The same where a is transposed, for four vectors of rows at a time."""
+    a, along, marks, count = op.a, op.along, op.marks, 4 * v.lanes
+    word, mark = ir.VectorType(ir.IntType(v.bits), count), ir.VectorType(I64, count)
+
+    def word_from(low: int, row: Value) -> Value:
+        """The marks from bit `low` on, in integers as wide as the numbers, to share their lanes."""
+        high = v.maximum(v.minimum(depth, low + v.bits), low)
+
+        def step(j: Value, bits: Value) -> list[Value]:
+            found = _nonzeros(v, a, v.entry(along, k + high - 1 - j) + row, count)
+            return [bits + bits - found.to("sext", word)]
+
+        return v.loop(high - low, step, [v.value(word(None))])[0].to("zext", mark) << low
 
     def rows(group: Value) -> list[Value]:
-        i = group * v.lanes
-
-        def step(j: Value, bits: Value, bit: Value) -> list[Value]:
-            found = v.nonzero(v.load_first(a, v.entry(along, k + j) + top + i, height - i))
-            return [v.where(found, bits + bit, bits), bit + bit]
-
-        v.set_entry(marks, i, v.loop(depth, step, [none, none + 1])[0])
+        words = [word_from(low, top + group * count) for low in range(0, SKIPPING_DEPTH, v.bits)]
+        v.set_entry(marks, group * count, reduce(operator.add, words))
         return []
 
-    v.loop((height + (v.lanes - 1)) // v.lanes, rows)
+    v.loop((height + (count - 1)) // count, rows)
+
+
+def _near_block(
+    v: Emitter, op: Record, corner: Value, columns: range, depth: Value, height: Value
+) -> tuple[Value, Value]:
+    """The address and stride of b's block: a copy, if it spans many pages and is much used."""
+    b, b_row, copy, panel, size = op.b, op.b_row, op.copy, columns.stop, v.bits // 8
+    copied = v.where(height >= SKIPPING_ROWS // 2, b_row * size >= PAGE // 2, 0)
+
+    def copy_row(k: Value) -> list[Value]:
+        for j in columns:
+            v.store(copy, k * panel + j, v.load(b, corner + k * b_row + j))
+        return []
+
+    v.loop(v.where(copied, depth, 0), copy_row)
+    return v.where(copied, copy, b + corner * size), v.where(copied, v.value(panel), b_row)
 
 
 def _block(
@@ -81,12 +107,14 @@ def _block(
     # Evenly spaced, as hidden layers are. Looking each up would take a load that b needs.
     a_step, distant = v.entry(along, v.value(1)), op.distant > 0
 
+    near, near_row = _near_block(v, op, corner, columns, depth, height)
+
     def add_row(i: Value) -> list[Value]:
         offset = v.entry(down, top + i)
 
         def add(bit: Value, *totals: Value) -> list[Value]:
             single = v.broadcast(a, offset + (k + bit) * a_step)
-            across = [v.load(b, corner + bit * b_row + j) for j in columns]
+            across = [v.load(near, bit * near_row + j) for j in columns]
             return [v.fma(single, x, total) for x, total in zip(across, totals, strict=True)]
 
         with v.builder.if_then(v.where(distant, i < depth, 0).ir):
@@ -139,7 +167,7 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
         done, count = 0, (op.n + lanes - 1) // lanes
         while done < count:
             width = system.even_share(count - done, widest)
-            deepest, top = min(nearest // width, 64), 0
+            deepest, top = min(nearest // width, SKIPPING_DEPTH), 0
             while top < m:
                 height, k = system.even_share(m - top, SKIPPING_ROWS), 0
                 while True:
