@@ -139,7 +139,7 @@ class Backward:
             into = gradient.at(0, at).rows_of(layer.stride)
             ops = [
                 op(("inputs.clear",), **shape, c=into),
-                op(("inputs.sparse", True), **shape, b=deltas.at(0, columns.start), c=into),
+                op(("inputs.sparse", True), **shape, b=deltas, c=into, row=rows.start),
             ]
         else:
             down, across = (deltas, inputs) if layer.by_neuron else (inputs, deltas)

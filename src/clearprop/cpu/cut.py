@@ -153,7 +153,8 @@ class Cut:
         """The (rows, columns) of the layer's stored weights, owned as in the forward pass."""
         height, width = layer.shape
         if self._reads_sparse_rows(layer):
-            return [(range(height), columns) for columns in self.panels(layer)]
+            # Each part looks through all the values for its own, so there are few.
+            return [(rows, range(width)) for rows in ranges(height, min(self._pieces(layer), 4), 1)]
         if len(parts := self.depth_parts(layer)) > 1:
             pieces = max(self._pieces(layer) // len(parts), 1)
             return [

@@ -52,7 +52,7 @@ class Op(Structure):
         *_ints("marks", "sums", "copy"),  # Scratch.
         *_ints("memo", "token"),  # For a setup op: where a thread notes that it has run it.
         *_ints("total"),  # The address of a running sum of losses or penalties.
-        *_ints("cell", "row"),  # For dropout: c's place among all neurons, and in the batch.
+        *_ints("cell", "row"),  # c's place among all neurons, for dropout, and its first row.
         *_floats("rate", "decay", "dropout"),
     )
 

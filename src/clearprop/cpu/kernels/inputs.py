@@ -99,16 +99,21 @@ def targets(target: Target) -> Kernel:
 
 
 def sparse(target: Target, transposed: bool) -> Kernel:
-    """c += X b for the block's sparse rows X, or if `transposed`, c += Xᵀ b. Both are n wide."""
+    """c += X b for the block's sparse rows X, or if `transposed`, c += Xᵀ b. Both are n wide.
+
+    Of Xᵀ, only the m rows from `row` on are taken.
+    """
     v, lanes = vectors(target), target.lanes
 
     def kernel(op: Any, job: Any, first: int, rows: int, fresh: int) -> None:
-        b, c, n = op.b, op.c, op.n
+        b, c, m, n, top = op.b, op.c, op.m, op.n, op.row
         starts, columns = system.int64s(job.starts), system.int32s(job.columns)
         for row in range(rows):
             source = row_at(job, first + row)
             for entry in range(starts[source], starts[source + 1]):
-                value, column = v.broadcast(job.x, entry), columns[entry]
+                value, column = v.broadcast(job.x, entry), columns[entry] - top
+                if transposed and not 0 <= column < m:
+                    continue
                 read = (row if transposed else column) * op.b_row
                 written = (column if transposed else row) * op.c_row
                 at = 0
