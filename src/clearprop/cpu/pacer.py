@@ -9,10 +9,8 @@ import math
 
 WINDOW = 5e-4
 """The least seconds of work that make one measurement."""
-WAKING = 12
-"""Windows that helpers may take to show their worth. An idle virtual core needs up to 4 ms."""
-HOPELESS = 1.6
-"""A trial that is this many times slower than usual is not just waking."""
+WAKING = 6e-3
+"""Seconds that helpers have to show their worth. An idle virtual core takes up to 4 ms to wake."""
 
 
 class Pacer:
@@ -20,35 +18,41 @@ class Pacer:
         """It starts with helpers, and first tries doing without after that many windows."""
         self.together = True
         """Whether the next slice should use helpers."""
-        self._rows, self._seconds = 0, 0.0
-        self._usual, self._until_trial, self._tried = math.inf, max(first_trial, WAKING), 0
+        self._rows, self._seconds, self._since_change = 0, 0.0, 0.0
+        self._usual, self._until_trial, self._tried = math.inf, max(first_trial, 3), 0
 
     def record(self, rows: int, seconds: float) -> None:
         self._rows, self._seconds = self._rows + rows, self._seconds + seconds
+        self._since_change += seconds
         if self._seconds < WINDOW or not self._rows:
             return
         pace, self._rows, self._seconds = self._seconds / self._rows, 0, 0.0
+        winning = not self._until_trial and pace < self._usual
+        if self.together and self._since_change < WAKING and not winning:
+            return
         if self._until_trial:
             self._carry_on(pace)
         else:
-            self._judge(pace / self._usual)
+            self._judge(pace)
+
+    def _change(self) -> None:
+        self.together, self._since_change = not self.together, 0.0
 
     def _carry_on(self, pace: float) -> None:
         self._until_trial -= 1
         if self._until_trial < 3:
             self._usual = min(self._usual, pace)
         if not self._until_trial:
-            self.together = not self.together
+            self._change()
 
-    def _judge(self, slowdown: float) -> None:
+    def _judge(self, pace: float) -> None:
         """Take in a window of the other way. The first only refills the caches."""
         self._tried += 1
-        waking = self.together and 1 < slowdown < HOPELESS and self._tried < WAKING
-        if self._tried == 1 or waking:
+        if self._tried == 1:
             return
-        if slowdown > 1:
-            self.together = not self.together
         # The worse the loser, the longer until its next trial, so that trials cost about 1%.
-        loss = self._tried * (max(slowdown, 1 / slowdown) - 1)
-        self._until_trial = int(min(20 + 100 * loss, 1000 if self.together else 200))
+        loss = max(pace, self._usual) / min(pace, self._usual) - 1
+        if pace > self._usual:
+            self._change()
+        self._until_trial = int(min(20 + 200 * loss, 1000 if self.together else 100))
         self._usual, self._tried = math.inf, 0
