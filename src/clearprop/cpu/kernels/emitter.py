@@ -12,7 +12,7 @@ from numba.core import cgutils
 
 from clearprop.cpu.target import Target
 
-I32, I64 = ir.IntType(32), ir.IntType(64)
+I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
 
 def _arithmetic(
@@ -119,7 +119,7 @@ class Emitter:
         """`loop` over the positions of the ones in `bits`, from the lowest."""
 
         def step(_: Value, bits: Value, *carried: Value) -> list[Value]:
-            position = self.call("llvm.cttz.i64", I64, bits, ir.IntType(1)(1))
+            position = self.call("llvm.cttz.i64", I64, bits, I1(1))
             return [bits & (bits - 1), *body(position, *carried)]
 
         return self.loop(self.call("llvm.ctpop.i64", I64, bits), step, [bits, *carried])[1:]

@@ -9,7 +9,7 @@ from numba import types
 
 from clearprop.core.arrays import LINE, round_up
 from clearprop.cpu.kernels.compiler import Kernel, op_kernel
-from clearprop.cpu.kernels.emitter import Emitter, Value
+from clearprop.cpu.kernels.emitter import I1, I64, Emitter, Value
 from clearprop.cpu.kernels.epilogues import Activate, Epilogue, epilogue_named, starting_point
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
@@ -18,8 +18,10 @@ from clearprop.cpu.target import Target
 
 ROW_WIDTH = 8
 """Vectors across a tile of one row: enough independent sums to hide the latency of each."""
-BAND = 256 * 1024
-"""Bytes of b that a strip is taken across. They stay in the second-level cache for the next."""
+STRIP_HEIGHT = 4
+"""The fewest rows that are taken as a strip."""
+BAND_BITS = 12
+"""A strip is taken across about 2¹² lines of b, which then stay in the second-level cache."""
 
 
 class _Tiles:
@@ -112,15 +114,16 @@ class _Strips(_Tiles):
 
     def _walk(self, top: Value, count: Value, left: Value, panels: Value) -> None:
         v = self.v
-        most = v.maximum(v.value(BAND // LINE) // v.maximum(self.depth, 1), 2)
-        bands = (panels + most - 1) // most
+        # A band has a power of two of panels: dividing would show in the step of a tiny network.
+        depth_bits = 64 - v.call("llvm.ctlz.i64", I64, v.maximum(self.depth, 1) - 1, I1(0))
+        shift = v.maximum(BAND_BITS - depth_bits, 1)
+        most = v.value(1) << shift
 
         def band(index: Value) -> list[Value]:
-            start, stop = (panels * edge // bands for edge in (index, index + 1))
-            column, span = left + start * self.panel, stop - start
+            column, span = left + index * most * self.panel, v.minimum(panels - index * most, most)
             return v.loop(count, lambda i: self._across(top + i * self.height, column, span))
 
-        v.loop(bands, band)
+        v.loop((panels + most - 1) >> shift, band)
 
     def _across(self, row: Value, left: Value, panels: Value) -> list[Value]:
         v, size, copy = self.v, self.v.bits // 8, self.op.copy
@@ -176,12 +179,15 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
     ]
 
     def cover(shape: tuple[int, int], v: Emitter, op: Record, job: Record, *extent: Value) -> Value:
-        tiles = _Strips if target.narrow and shape[0] >= 4 else _Tiles
+        tiles = _Strips if target.narrow and shape[0] >= STRIP_HEIGHT else _Tiles
         return tiles(*shape, epilogue, v, op, job, *extent[:2]).cover(*extent[2:])
 
     def choose(v: Emitter, op: Record, job: Record, vectors: Value, *extent: Value) -> Value:
         """The tallest tiles of that many vectors that fit."""
         rows_left = extent[3] - extent[2]
+        if target.narrow:  # At a depth of one, a strip does not repay finding it.
+            shallow = starting_point(v, op, *extent[:2])[0] < 2
+            rows_left = v.where(shallow, v.minimum(rows_left, STRIP_HEIGHT - 1), rows_left)
         variants = [
             Variant(
                 f"tiles_{height}x{width}",
