@@ -20,6 +20,8 @@ net = cp.Network(54, 256, 256, 7, activation="relu", output="softmax", loss="cro
 net.train(np.ones((1000, 54)), np.arange(1000) % 7, epochs=1, batch_size=256)
 """
 PREPARE = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts deaf to it.
 from benchmarks.workloads import MAIN
 workload = next(each for each in MAIN if each.name == {name!r})
 net, (X, y) = workload.network(), workload.data()

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+# A background job starts deaf to Ctrl-C, and so would its children. Several tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if not (shutil.which("nvidia-smi") and import_module("torch").cuda.is_available()):
     os.environ["TRITON_INTERPRET"] = "1"  # The GPU's kernels then run in Triton's interpreter.

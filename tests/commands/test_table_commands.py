@@ -297,7 +297,6 @@ def test_an_interrupted_fit_keeps_the_old_model(run):
         [*COMMAND, *arguments, "--epochs", "99999"],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         next(line for line in process.stdout if line.startswith(b"Task"))
         process.send_signal(signal.SIGINT)
