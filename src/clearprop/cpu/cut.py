@@ -150,7 +150,7 @@ class Cut:
         return self._grid(layer, self.block, width)
 
     def gradient_tiles(self, layer: Layer) -> list[Tile]:
-        """The (rows, columns) of the layer's stored weights, owned as in the forward pass."""
+        """The (rows, columns) of the layer's stored weights. Dense ones keep their owner."""
         height, width = layer.shape
         if self._reads_sparse_rows(layer):
             # Each part looks through all the values for its own, so there are few.

@@ -50,7 +50,7 @@ class Pacer:
         self._tried += 1
         if self._tried == 1:
             return
-        # The worse the loser, the longer until its next trial, so that trials cost about 1%.
+        # The worse the loser, the longer until its next trial, so that trials cost little.
         loss = max(pace, self._usual) / min(pace, self._usual) - 1
         if pace > self._usual:
             self._change()

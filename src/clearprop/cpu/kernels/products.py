@@ -128,7 +128,7 @@ class _Strips(_Tiles):
     def _across(self, row: Value, left: Value, panels: Value) -> list[Value]:
         v, size, copy = self.v, self.v.bits // 8, self.op.copy
         copied, copy_step = self.op.transposed > 0, round_up(self.height, v.lanes)
-        # Each panel fetches rows of the next strip: more in predicting, where they are far away.
+        # Each panel fetches rows of the next strip: more going forward, when they are far away.
         fetches = 2 if isinstance(self.ending, Activate) else 1
 
         def copy_one(k: Value) -> list[Value]:
@@ -169,7 +169,8 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
     """c[i, :] = ending(start[i, :] + Σₖ a[down[i] + along[k]] · b[k, :]).
 
     a is broadcast through two tables, so it may be transposed, or shuffled rows read in place. That
-    lets one kernel go forward, go backward, take gradients, and add up several partial sums.
+    lets one kernel go forward, go backward, take gradients, and add up several partial sums. Unless
+    `along` counts in ones, `down` must, and the op needs `transposed` and scratch for `copy`.
     """
     lanes, widest, epilogue = target.lanes, target.tile_width, epilogue_named(ending, options)
     shapes = [(1, ROW_WIDTH)] + [

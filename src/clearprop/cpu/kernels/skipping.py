@@ -145,7 +145,10 @@ def _block(
 
 
 def product(target: Target, ending: str, *options: Any) -> Kernel:
-    """`products.product`, for an op with scratch for `marks` and `sums`, and n not too small."""
+    """`products.product`, for n not too small, and an a that is scratch memory, with its slack.
+
+    The op needs scratch for `marks`, `sums` and `copy`.
+    """
     lanes, epilogue = target.lanes, epilogue_named(ending, options)
     widest, may_drop = SKIPPING_WIDTHS[-1], ending == "activate"
     nearest = NEAREST // target.size
