@@ -2,8 +2,8 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
+import pytest
 from databases import create_table
 
 import clearprop as cp
@@ -25,6 +25,7 @@ def run_onnx(model, frame):
     """The outputs by name. The frame is fed as docs/export.md says."""
     proto = cp.to_onnx(model)
     onnx.checker.check_model(proto, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime", reason="ONNX Runtime has no 3.15 build yet")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)

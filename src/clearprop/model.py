@@ -1,7 +1,5 @@
 """A trained model as plain data. Storage, export and explanation know only this."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field

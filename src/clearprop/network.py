@@ -1,7 +1,5 @@
 """The network itself: the door for learners, researchers and small models."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Real

@@ -21,7 +21,7 @@ def test_raw_files(shared):
         path = shared / "raw" / entry["file"]
         frame = read_table(path)
         assert frame.shape == (entry["rows"], entry["columns"]), path
-        assert all(map(same, frame.row(0), entry["first_row"])), path
+        assert all(map(same, frame.row(0), entry["first_row"], strict=True)), path
         assert sum(frame.null_count().row(0)) == entry.get("missing_cells", 0), path
         if "encoding" in entry:
             assert frame.equals(read_table(path, encoding=entry["encoding"])), path

@@ -1,7 +1,5 @@
 """PostgreSQL in place of a file, and the options that name a database's tables and columns."""
 
-from __future__ import annotations
-
 import csv
 import re
 from typing import TYPE_CHECKING, Annotated, Any

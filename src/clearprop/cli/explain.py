@@ -1,7 +1,5 @@
 """`clearprop explain`: a page that steps through a saved model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

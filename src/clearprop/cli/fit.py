@@ -1,7 +1,5 @@
 """`clearprop fit`: from a table to a scored, saved model."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

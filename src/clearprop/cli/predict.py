@@ -1,7 +1,5 @@
 """`clearprop predict`: a saved model's answer for every row of a table."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -104,9 +102,9 @@ def _predictions(model: Model, outputs: Array, probabilities: bool) -> list[pl.S
         columns = [pl.Series(predictions[0], label_array(target).tolist()).gather(decided)]
     else:
         decided = decided.astype(int) if target.task == "multilabel" else decided
-        columns = list(map(pl.Series, predictions, decided.T))
+        columns = list(map(pl.Series, predictions, decided.T, strict=True))
     if probabilities:
-        columns += map(pl.Series, chances, outputs.T.astype("float32"))
+        columns += map(pl.Series, chances, outputs.T.astype("float32"), strict=True)
     return columns
 
 

@@ -1,7 +1,5 @@
 """The table and the model that a command reads, and the options that say how."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys
@@ -10,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from clearprop.tables.parts import Parts
     from clearprop.tables.source import Source
 
-Opened = TypeVar("Opened")
 TABLE_HELP = "A table, a folder of them, - for standard input, or a PostgreSQL URL."
 TableFile = Annotated[str, typer.Argument(metavar="FILE", help=TABLE_HELP)]
 TargetOption = Annotated[
@@ -122,7 +119,7 @@ class Pass:
         return describe_input(self.first, self.rows, len(self._parts or ()))
 
 
-def _opened(
+def _opened[Opened](
     reader: Callable[[Source, ReadOptions], Opened],
     file: str,
     reading: Reading,

@@ -1,7 +1,5 @@
 """Where results go: checks before the work, and a table of predictions after it."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable, Iterator

@@ -1,11 +1,11 @@
 """Arrays as the engine needs them: aligned, affordable, and made from what users pass."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 LINE = 64
 """Bytes in a cache line, and in the widest vector."""

@@ -1,7 +1,5 @@
 """Rows to learn from, checked against an architecture so that kernels can trust them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

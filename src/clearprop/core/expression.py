@@ -4,8 +4,6 @@ A formula is ordinary arithmetic on `variable`s. A target supplies the meaning o
 in `NUMPY`'s keys, and `evaluate` walks the graph with it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property

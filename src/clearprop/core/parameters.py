@@ -1,7 +1,5 @@
 """One buffer that owns a network's weights and biases, and the views through which it is seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

@@ -6,8 +6,6 @@ same order, and the same seed gives the same bits on any number of cores.
 Costs count multiply-adds of one cache line, about half a cycle each on a current core.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise, product

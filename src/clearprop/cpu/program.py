@@ -1,7 +1,5 @@
 """A program: phases of tasks of ops, packed into the records that the driver runs."""
 
-from __future__ import annotations
-
 import ctypes
 import time
 from collections.abc import Callable, Iterable
@@ -27,8 +25,8 @@ def address(array: Array | None) -> int:
     if array is None:
         return 0
     try:  # A third of the time that `array.ctypes` takes, but only for writable arrays.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except TypeError, ValueError:
         assert array.flags.c_contiguous, "kernels would read outside this array"
         return int(array.ctypes.data)
 

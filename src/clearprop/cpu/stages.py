@@ -1,7 +1,5 @@
 """Work for one thread, stages of independent works, and ways to need fewer meetings of threads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """The arithmetic of one neuron or one weight, written out with the actual numbers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING

@@ -32,7 +32,7 @@ _STYLE: Any = {
 _MOST_POINTS, _LONGEST_NAME = 1500, 24
 
 
-def _chart(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
+def _chart[**P](draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
     @wraps(draw)
     def svg(*arguments: P.args, **keywords: P.kwargs) -> Markup:
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():

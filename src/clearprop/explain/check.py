@@ -1,7 +1,5 @@
 """Compares gradients written by hand with a trace's, and names the usual slips."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """A run's losses by epoch, wherever they were kept."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

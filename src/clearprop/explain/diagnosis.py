@@ -1,7 +1,5 @@
 """Why training goes wrong, in plain words, from measurements of a network and its loss curve."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal

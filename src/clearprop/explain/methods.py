@@ -1,7 +1,5 @@
 """The methods through which a network or a fitted estimator is opened."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """A self-contained HTML page, and the templates in pages/ that it is made from."""
 
-from __future__ import annotations
-
 import html
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """The usual slips in a backpropagation written by hand, and the gradients that each would give."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 

@@ -1,7 +1,5 @@
 """What is being looked at: one of a model's networks, and rows as that network sees them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """One pass forward and one backward, kept whole."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

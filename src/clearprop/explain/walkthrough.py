@@ -1,7 +1,5 @@
 """The page that steps through a network. Every number on it is computed here."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The numbers between a trace's own: each product of a sum, and what fills the equations' gaps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,9 +1,7 @@
 """A model's prediction, step by step, in the few operations that every export target has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -16,13 +14,12 @@ from clearprop.tables.columns import Column
 from clearprop.tables.encoder import FARTHEST, FORMULAS, Encoder, Signal
 from clearprop.tables.words import BOOLEANS
 
-Block = TypeVar("Block")
 """A target's (rows, width) numbers. A width of 1 broadcasts."""
 
 x, y, missing = map(variable, ["x", "y", "missing"])
 
 
-class Backend(Protocol[Block]):
+class Backend[Block](Protocol):
     def apply(self, formula: Expr, **values: Block | Sequence[float]) -> Block:
         """`formula` element by element. A sequence holds a constant for each of the width."""
 
@@ -51,7 +48,7 @@ class Backend(Protocol[Block]):
         """inputs · weightsᵀ + biases."""
 
 
-def outputs(model: Model, backend: Backend[Block]) -> Block:
+def outputs[Block](model: Model, backend: Backend[Block]) -> Block:
     """What `Model.outputs` gives, from the raw columns."""
     encoder, target = model.encoder, model.target
     inputs = backend.join(list(_features(encoder, backend))) if encoder else backend.matrix()
@@ -77,7 +74,7 @@ def _last_layer(model: Model) -> int:
     return model.networks[0].architecture.sizes[-1]
 
 
-def _forward(network: Parameters, a: Block, backend: Backend[Block]) -> Block:
+def _forward[Block](network: Parameters, a: Block, backend: Backend[Block]) -> Block:
     layers = zip(network.weights, network.biases, network.architecture.activations, strict=True)
     for weights, biases, name in layers:
         z = backend.dense(a, weights, biases)
@@ -89,7 +86,7 @@ def _forward(network: Parameters, a: Block, backend: Backend[Block]) -> Block:
     return a
 
 
-def _features(encoder: Encoder, backend: Backend[Block]) -> Iterator[Block]:
+def _features[Block](encoder: Encoder, backend: Backend[Block]) -> Iterator[Block]:
     for signal in encoder.signals:
         numbers = _numbers(signal, encoder.columns[signal.column], backend)
         absent = backend.missing(numbers)
@@ -110,7 +107,7 @@ def _centred(signal: Signal) -> Expr:
     return where(missing > 0, 0, minimum(maximum(centred, -FARTHEST), FARTHEST))
 
 
-def _numbers(signal: Signal, column: Column, backend: Backend[Block]) -> Block:
+def _numbers[Block](signal: Signal, column: Column, backend: Backend[Block]) -> Block:
     if signal.part == "lookup":
         values = dict(zip(signal.keys, signal.values, strict=True))
         return backend.look_up(column, values, signal.otherwise)

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 from clearprop.core.device import Trainer
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
 from clearprop.extras import require_extra
-
-Result = TypeVar("Result")
 
 
 def training(
@@ -22,7 +19,7 @@ def training(
     return GpuTrainer(parameters, step, memory, device, precision, watched)
 
 
-def in_lockstep(
+def in_lockstep[Result](
     calls: Sequence[Callable[[], Result]],
     between: Callable[[], None],
     finished: Callable[[int, Result], None],

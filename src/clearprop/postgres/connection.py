@@ -1,19 +1,17 @@
 """Connections whose errors name their cause, and never the password."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from clearprop.extras import require_extra
 
 if TYPE_CHECKING:
     import psycopg
 
-Connection: TypeAlias = "psycopg.Connection[Any]"
-Database: TypeAlias = "str | Connection"
+type Connection = "psycopg.Connection[Any]"
+type Database = "str | Connection"
 """A URL, a libpq string such as "dbname=shop", or an open connection."""
 
 _SPLIT_PASSWORD = re.compile(r"\w+://[^/@:]*:.*[/@].*@")

@@ -4,8 +4,6 @@ The weights are PL/pgSQL variables. A step is one SELECT over the batch, with a 
 neuron and a sum() for each weight's gradient, and it is planned only once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A network's home in the database: its weights, its loss history and its trace function."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import asdict, dataclass, replace
 from itertools import count, pairwise

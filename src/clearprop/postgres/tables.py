@@ -1,7 +1,5 @@
 """A PostgreSQL table or query as cells to learn from, and a new table for predictions."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Runs the training script from Python, and reads the network back."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from typing import Any

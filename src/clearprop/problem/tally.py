@@ -46,7 +46,7 @@ class Tally:
         self._rows += len(known)
         self._answered += int(known.sum())
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         """Take in the tally of a later part."""
         self._filled += other._filled
         self._unread += other._unread

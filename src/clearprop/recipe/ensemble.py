@@ -1,7 +1,5 @@
 """Trains each style on several folds, side by side, and keeps its out-of-fold predictions."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -22,7 +22,7 @@ class Extent(NamedTuple):
     """
 
     @classmethod
-    def of(cls, answers: Array, weights: Array | None, labels: int) -> "Extent":
+    def of(cls, answers: Array, weights: Array | None, labels: int) -> Extent:
         """`answers` are (rows,) indices of so many `labels`, or (rows, targets). Not empty."""
         weight = float(len(answers) if weights is None else weights.sum(dtype=float))
         extremes = np.array([answers.min(axis=0), answers.max(axis=0)], float).reshape(2, -1)
@@ -36,7 +36,7 @@ class Extent(NamedTuple):
         return cls(len(answers), weight, extremes, np.array([means, *higher]))
 
     @classmethod
-    def joined(cls, extents: Sequence["Extent"]) -> "Extent":
+    def joined(cls, extents: Sequence[Extent]) -> Extent:
         rows, weights, ranges, moments = map(np.array, zip(*extents, strict=True))
         extremes = np.array([ranges.min(axis=(0, 1)), ranges.max(axis=(0, 1))])
         if moments.shape[1] > 1:

@@ -1,7 +1,5 @@
 """A table's targets as networks learn them, and the rows that each network holds out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,8 +5,6 @@ at thresholds. So a smooth and a sharp style are both trained, and held-out rows
 The constants were chosen on other splits of the benchmark's tables; docs/recipe.md has the method.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

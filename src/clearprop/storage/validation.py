@@ -1,7 +1,5 @@
 """Whether a model's parts fit together, so that nothing later has to doubt them."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from clearprop.tables.parts.lazy import WorkerPart
 from clearprop.tables.parts.part import naming
 from clearprop.training.cluster import Client, current_client, in_slot, sending, share
 
-Result = TypeVar("Result")
-Job = Callable[[Cells, int], Result]
+type Job[Result] = Callable[[Cells, int], Result]
 """What to do with a part's cells, given the part's number."""
 Handle = Any
 """Stands for a value as an argument of `submit`, alone or in a list."""
@@ -38,7 +37,7 @@ class Crew(Protocol):
     def slots(self) -> int:
         """How many tasks it runs at once."""
 
-    def map(self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
         """The job's result for each part, in order."""
 
     def deal(
@@ -68,7 +67,7 @@ class InProcess:
     def slots(self) -> int:
         return 1
 
-    def map(self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
         with ThreadPoolExecutor(self._threads, "clearprop") as pool:
             ahead: deque[Future[Result]] = deque()
             for at, part in enumerate(parts):  # Reading takes the most memory, so one at a time.
@@ -140,7 +139,7 @@ class OnCluster:
         self._slots = max(sum(self._client.nthreads().values()), self._slots)
         return self._slots
 
-    def map(self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
         with sending():
             futures = deque(self._client.compute(self._tasks(job, parts)))
         try:
@@ -219,11 +218,11 @@ def _reaching_files() -> Iterator[None]:
         ) from error
 
 
-def _read_and_do(part: Part, at: int, job: Job[Result]) -> Result:
+def _read_and_do[Result](part: Part, at: int, job: Job[Result]) -> Result:
     return _do(job, part.name, part.read(), at)
 
 
-def _do(job: Job[Result], name: str, cells: Cells, at: int) -> Result:
+def _do[Result](job: Job[Result], name: str, cells: Cells, at: int) -> Result:
     with naming(name):
         return job(cells, at)
 

@@ -48,7 +48,7 @@ class _Progress:
         return arrays
 
     @classmethod
-    def of(cls, arrays: dict[str, Array]) -> "_Progress":
+    def of(cls, arrays: dict[str, Array]) -> _Progress:
         networks, (rounds, done) = range(len(arrays["curves"])), arrays["place"].tolist()
         names = [field.name for field in fields(Snapshot)]
         snapshots = [Snapshot(*(arrays[f"{name} {at}"] for name in names)) for at in networks]

@@ -41,7 +41,7 @@ class Snapshot:
     """The momentum of its averages. Empty while it has none."""
 
     @classmethod
-    def of(cls, network: Parameters, memory: Memory, loss: Array) -> "Snapshot":
+    def of(cls, network: Parameters, memory: Memory, loss: Array) -> Snapshot:
         scaling = memory.scaling or Scaling(network.layers[0], network.buffer)
         values = np.hstack([[network.buffer, *memory.moments.values()], scaling.scales])
         values[0, : len(scaling.raw)] = scaling.raw
@@ -70,7 +70,7 @@ class Pupil:
     """As its `View` has them."""
 
     @classmethod
-    def of(cls, member: Member, view: View, copies: float) -> "Pupil":
+    def of(cls, member: Member, view: View, copies: float) -> Pupil:
         settings = replace(member.settings, epochs=1, patience=None)
         if copies > 2:  # The average is less noisy than one copy, so each can be bolder.
             assert callable(settings.schedule)
@@ -181,7 +181,7 @@ def _learn(
 
 
 def _merge(before: list[Snapshot], copies: list[list[Snapshot]]) -> list[Snapshot]:
-    return list(map(_averaged, before, zip(*copies, strict=True)))
+    return list(map(_averaged, before, zip(*copies, strict=True), strict=True))
 
 
 def _averaged(before: Snapshot, copies: Sequence[Snapshot]) -> Snapshot:

@@ -36,7 +36,7 @@ class Layout:
     weighted: bool
 
     @classmethod
-    def of(cls, encoder: Encoder, problem: Problem) -> "Layout":
+    def of(cls, encoder: Encoder, problem: Problem) -> Layout:
         labelled, weighted = problem.answers.ndim == 1, problem.weights is not None
         return cls(len(encoder.signals), encoder.expansion, labelled, weighted)
 
@@ -63,7 +63,7 @@ class Judges(NamedTuple):
     folds: Array
 
     @classmethod
-    def of(cls, sample: Rows, folds: Array, members: int) -> "Judges | None":
+    def of(cls, sample: Rows, folds: Array, members: int) -> Judges | None:
         if sample.kin is None:
             return None
         kin, firsts = np.unique(sample.kin[folds < members], return_index=True)

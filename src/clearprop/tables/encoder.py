@@ -5,8 +5,6 @@ A column gives one or more *signals*, each a float64 number a row. A signal give
 encode exactly as NumPy does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Chooses each column's signals and features from the training rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 

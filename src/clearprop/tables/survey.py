@@ -5,13 +5,11 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import polars as pl
 
 from clearprop.tables.numbers import Mark
-
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,9 @@ class Survey:
     _origins: Mapping[str, str] = field(default_factory=dict)
     _answers: dict[tuple[str, object], Any] = field(default_factory=dict)
 
-    def first(self, name: str, question: Callable[[pl.Series], Answer | None]) -> Answer | None:
+    def first[Answer](
+        self, name: str, question: Callable[[pl.Series], Answer | None]
+    ) -> Answer | None:
         origin = self._origins.get(name, name)
         if (origin, question) not in self._answers:
             answers = (question(frame[origin].alias(name)) for frame in self.frames())

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from clearprop.cpu.team import is_confined, one_thread
 from clearprop.training.loop import Report
 
-Result = TypeVar("Result")
 Client = Any
 Future = Any
 
@@ -64,13 +63,13 @@ def sending() -> Iterator[None]:
         yield
 
 
-def in_slot(task: Callable[..., Result], *arguments: Any) -> Result:
+def in_slot[Result](task: Callable[..., Result], *arguments: Any) -> Result:
     """A worker gives a task one thread, so that is all that it takes."""
     with one_thread():
         return task(*arguments)
 
 
-def spread(
+def spread[Result](
     client: Client,
     runs: Sequence[Callable[[Report], Result]],
     finished: Callable[[int, Result], None],

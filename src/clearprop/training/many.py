@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import partial
-from typing import TypeVar
 
 from clearprop import gpu
 from clearprop.cpu.team import allowed_cores, is_confined
@@ -12,10 +11,8 @@ from clearprop.training.cluster import current_client, spread
 from clearprop.training.loop import Report
 from clearprop.training.progress import ProgressBar
 
-Result = TypeVar("Result")
 
-
-def side_by_side(
+def side_by_side[Result](
     runs: Sequence[Callable[[Report], Result]],
     threads: int | None,
     progress: bool | None,
@@ -70,7 +67,7 @@ def side_by_side(
     return [results[index] for index in range(len(runs))]
 
 
-def _on_threads(
+def _on_threads[Result](
     calls: Sequence[Callable[[], Result]],
     threads: int,
     show: Callable[[], None],

@@ -1,7 +1,5 @@
 """The keywords of `train`, checked, and turned into the step that a device runs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import llvmlite.binding as llvm
 import numba
@@ -10,8 +10,6 @@ import numpy as np
 from numba import types
 
 from clearprop.cpu import records
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Division by zero gives infinity, where Python's model would need the interpreter to raise.
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True}
@@ -43,7 +41,7 @@ def entry_kernel(function: Callable[..., int]) -> Kernel:
     return Kernel(function, types.int64(*[types.int64] * function.__code__.co_argcount))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A function that kernels may call."""
     return cast(F, numba.njit(function, forceinline=True, no_cfunc_wrapper=True, **_OPTIONS))
 

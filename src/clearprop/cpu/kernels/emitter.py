@@ -1,7 +1,5 @@
 """Explicit vector instructions, emitted as LLVM IR at whatever width the target has."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Where a sum starts, and what happens to it when finished, while it is still in a register."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the classifier and the regressor share: the way from a call of `fit` to a run."""
 
-from __future__ import annotations
-
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
@@ -122,7 +120,7 @@ class MLP(FittedMLP):
         self._live()
         if incremental and self._streaming:
             read, values, settings = self._streaming
-            if all(map(is_, read(self), values)):
+            if all(map(is_, read(self), values, strict=True)):
                 return settings
         self._validate_params()
         return self._settle(incremental)

@@ -1,7 +1,5 @@
 """The random choices after the initial weights, drawn in scikit-learn's order."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from functools import partial

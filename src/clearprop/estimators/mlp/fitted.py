@@ -1,7 +1,5 @@
 """The fitted state: what it consists of, and how it is edited, copied and converted."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from abc import ABC, abstractmethod

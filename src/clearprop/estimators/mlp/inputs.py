@@ -4,8 +4,6 @@ Plain arrays skip scikit-learn's checks, which take longer than a prediction.
 They still meet the engine's, which are all that the kernels rely on.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

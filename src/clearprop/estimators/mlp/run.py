@@ -1,7 +1,5 @@
 """One call of `fit` or `partial_fit`: scikit-learn's rates, stopping rules and records."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable

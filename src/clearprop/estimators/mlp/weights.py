@@ -1,7 +1,5 @@
 """A network's weights, as scikit-learn draws them and as its users see them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from operator import is_
 from typing import Any
@@ -50,7 +48,7 @@ class Weights:
     def are(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> bool:
         """Whether these are the very views, so that nothing has been assigned in their place."""
         arrays = (*coefs, *intercepts)
-        return len(arrays) == len(self._views) and all(map(is_, arrays, self._views))
+        return len(arrays) == len(self._views) and all(map(is_, arrays, self._views, strict=True))
 
     def copy_in(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> None:
         try:

@@ -1,7 +1,5 @@
 """Export to ONNX. Only this folder imports the onnx package, and only when it is used."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from clearprop.extras import require_extra

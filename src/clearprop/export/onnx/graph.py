@@ -1,7 +1,5 @@
 """Builds an ONNX graph's nodes. A block of numbers is a (rows, width) tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple

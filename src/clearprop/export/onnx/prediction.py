@@ -1,7 +1,5 @@
 """A model as an ONNX graph: raw columns in, predictions out."""
 
-from __future__ import annotations
-
 import json
 from importlib.metadata import version
 from typing import Any

@@ -1,7 +1,5 @@
 """The engine's formulas on terms. A block of numbers is a list with a term for each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any

@@ -4,8 +4,6 @@ Bounds are computed in the same floating point as the numbers themselves. Roundi
 so an operation whose bounds neither overflow nor underflow cannot do so either.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A table's cells as numbers, read in SQL as `tables.columns.convert_column` reads them."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Everything in which the three databases differ."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count

@@ -1,7 +1,5 @@
 """A model as one SELECT over a table's raw columns."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any

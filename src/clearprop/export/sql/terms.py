@@ -4,8 +4,6 @@ SQL has no variables, and writing a neuron out wherever it is used would grow ex
 depth. So a piece that is used twice becomes a column of an earlier SELECT, or *stage*.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

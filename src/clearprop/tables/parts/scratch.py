@@ -62,7 +62,7 @@ def spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
         yield SpilledPart(name=name, path=path, options=cells.options), frame_bytes(piece)
 
 
-def _remove(folder: Path, sweeper: "subprocess.Popen[bytes]", owner: int) -> None:
+def _remove(folder: Path, sweeper: subprocess.Popen[bytes], owner: int) -> None:
     if getpid() == owner:  # not a fork's copy
         shutil.rmtree(folder, ignore_errors=True)
         sweeper.kill()

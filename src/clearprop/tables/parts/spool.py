@@ -3,16 +3,14 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Generic, Self, TypeVar
+from typing import IO, Self
 
 import polars as pl
 
 from clearprop.tables.formats.blocks import stack
 
-Item = TypeVar("Item")
 
-
-class Spool(Generic[Item]):
+class Spool[Item]:
     """A list that keeps its first item in memory, and any others in a file that has no name."""
 
     def __init__(self) -> None:
