@@ -8,6 +8,7 @@ from clearprop.network import Network, train_many
 from clearprop.training.history import DivergenceError, History
 
 if TYPE_CHECKING:
+    from clearprop.columns.typed_table import read_table
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
     from clearprop.estimators.search.cv import SearchCV
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from clearprop.export.onnx import to_onnx
     from clearprop.export.sql.prediction import to_sql
     from clearprop.saving import load, save
-    from clearprop.tables.read import read_table
 
 _LAZY = {
     "MLPClassifier": "clearprop.estimators.mlp.classifier",
@@ -25,7 +25,7 @@ _LAZY = {
     "TableClassifier": "clearprop.estimators.table.classifier",
     "TableRegressor": "clearprop.estimators.table.regressor",
     "load": "clearprop.saving",
-    "read_table": "clearprop.tables.read",
+    "read_table": "clearprop.columns.typed_table",
     "save": "clearprop.saving",
     "to_onnx": "clearprop.export.onnx",
     "to_sql": "clearprop.export.sql.prediction",

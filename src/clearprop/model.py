@@ -17,7 +17,7 @@ from clearprop.cpu.team import allowed_cores
 if TYPE_CHECKING:
     import polars as pl
 
-    from clearprop.tables.encoder import Encoder
+    from clearprop.columns.encoder import Encoder
 
 Task = Literal["classification", "multilabel", "regression"]
 Label = str | int | float | bool

@@ -11,13 +11,13 @@ import pytest
 from runtimes import largest_gap, numbers_of, run_onnx, run_sql, with_odd_cells
 
 import clearprop as cp
+from clearprop.columns.encoder import FORMULAS, Encoder, Features, Signal
+from clearprop.columns.schema import Column
 from clearprop.core.activations import ACTIVATIONS, HIDDEN
 from clearprop.core.backprop import forward
+from clearprop.io.frames import frame_cells
 from clearprop.model import Model, Target
 from clearprop.problem.inputs import model_outputs
-from clearprop.tables.columns import Column
-from clearprop.tables.encoder import FORMULAS, Encoder, Features, Signal
-from clearprop.tables.frames import frame_cells
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* could not be read")
 

@@ -7,10 +7,10 @@ from databases import create_table, quoted
 from runtimes import numbers_of, run_sql
 
 import clearprop as cp
+from clearprop.columns.encoder import Encoder, Features, Signal
+from clearprop.columns.schema import Column
 from clearprop.export.limits import COMPACT_WEIGHTS, SQL_WEIGHTS
 from clearprop.model import Model, Target
-from clearprop.tables.columns import Column
-from clearprop.tables.encoder import Encoder, Features, Signal
 
 ODD = ["it's", 'a "b"', "$$", "100%s", "back\\", "价格", "{0}", "'); DROP TABLE t; --", "v1"]
 

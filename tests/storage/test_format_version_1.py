@@ -16,10 +16,10 @@ from safetensors import safe_open
 
 import clearprop as cp
 from clearprop.cli.examples import pixel_digits
+from clearprop.columns.encoder import Encoder, Features, Signal
+from clearprop.columns.schema import Column
 from clearprop.model import Model, Target
 from clearprop.storage.file import Saved, read, write
-from clearprop.tables.columns import Column
-from clearprop.tables.encoder import Encoder, Features, Signal
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

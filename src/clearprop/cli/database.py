@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from clearprop.tables.cells import Cells, ReadOptions
+    from clearprop.io.cells import Cells, ReadOptions
 
 URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://|[\w+:]+://[^/]*:.*@|.*\bpassword *=", re.I)
 """Whatever has a password counts, since a file's name is printed in errors."""

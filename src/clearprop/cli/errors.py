@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import typer
 
-from clearprop.cli.terminal import as_flags, say
+from clearprop.cli.terminal import as_flag, as_flags, say
+from clearprop.core.messages import Message
 
 FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
 """A misuse of the command gives 2. The last two are what a shell reports for the signals."""
@@ -18,7 +19,7 @@ def run(app: typer.Typer, arguments: Sequence[str]) -> int:
     command = typer.main.get_command(app)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"note: {as_flags(str(message))}")
+            warnings.showwarning = lambda message, *_: say(f"note: {_worded(message)}")
             with command.make_context("clearprop", list(arguments) or ["--help"]) as context:
                 command.invoke(context)
         sys.stdout.flush()
@@ -47,7 +48,11 @@ def _describe(error: Exception) -> str:
         case OSError():
             return f"{error.filename}: {error.strerror}"
         case ValueError():
-            return as_flags(str(error))
+            return _worded(error)
         case MemoryError():
             return "there is not enough memory"
     return f"unexpected {type(error).__name__}: {error} (CLEARPROP_DEBUG=1 shows where)"
+
+
+def _worded(message: object) -> str:
+    return message.worded(as_flag) if isinstance(message, Message) else as_flags(str(message))

@@ -20,8 +20,8 @@ from clearprop.cli.terminal import printable
 
 if TYPE_CHECKING:
     from clearprop.explain.subject import Subject
+    from clearprop.io.cells import Cells
     from clearprop.model import Model
-    from clearprop.tables.cells import Cells
 
 
 @with_reading
@@ -67,10 +67,10 @@ def explain(
 def _rows(model: Model, cells: Cells, targets: list[str], row: int, member: int) -> Subject:
     """The rows that have an answer, if `row` is one of them, and otherwise all, without answers."""
     from clearprop.explain.subject import Subject, require_index
+    from clearprop.io.names import fold_name
     from clearprop.problem.answers import UNKNOWN, read_answers
     from clearprop.problem.evaluation import scored_target, spare_columns
     from clearprop.problem.inputs import model_columns, named_for
-    from clearprop.tables.names import fold_name
 
     require_index("row", row, cells.frame.height)
     if not targets:

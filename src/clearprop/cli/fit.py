@@ -34,10 +34,10 @@ from clearprop.recipe.options import FitOptions
 from clearprop.storage.atomic import is_stream, replacing
 
 if TYPE_CHECKING:
+    from clearprop.io.cells import Cells
+    from clearprop.io.partitions import Parts
     from clearprop.problem.study import Outcome, Roles, Study
     from clearprop.storage.checkpoint import Checkpoint
-    from clearprop.tables.cells import Cells
-    from clearprop.tables.parts import Parts
 
 Names = list[str] | None
 
@@ -199,7 +199,7 @@ def _connected(scheduler: str | None, device: str) -> Iterator[None]:
 
 def _header(table: Cells | Parts) -> Cells:
     """Cells in which columns can be found by name."""
-    from clearprop.tables.cells import Cells
+    from clearprop.io.cells import Cells
 
     return table if isinstance(table, Cells) else table.header
 
@@ -214,8 +214,8 @@ def _plan(
 ) -> tuple[Study, str, dict[str, Any]]:
     """The study, and what was read: as a line, and as facts."""
     from clearprop.cli.summary import file_facts
+    from clearprop.io.cells import Cells
     from clearprop.problem.study import plan_study
-    from clearprop.tables.cells import Cells
 
     if isinstance(table, Cells):
         read, facts = describe_input(table), file_facts(table, table.frame.height)
@@ -245,8 +245,8 @@ def _protect(path: Path, roles: Roles) -> None:
 
 
 def _roles(cells: Cells, target: Names, drop: Names, group: str | None, time: str | None) -> Roles:
+    from clearprop.io.names import listed
     from clearprop.problem.study import Roles
-    from clearprop.tables.names import listed
 
     targets = find_columns(cells, target or cells.targets)
     if not targets:

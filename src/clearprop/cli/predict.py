@@ -61,10 +61,10 @@ def predict(
 
     import polars as pl
 
+    from clearprop.io.names import unique_names
+    from clearprop.io.partitions.spool import FrameSpool
     from clearprop.problem.inputs import model_outputs
     from clearprop.problem.tally import tallying
-    from clearprop.tables.names import unique_names
-    from clearprop.tables.parts.spool import FrameSpool
 
     output = None if output == "-" else output
     if destination := _destination(file, output, into, replace, reading):

@@ -16,10 +16,10 @@ from clearprop.cli.database import is_database, read_database
 from clearprop.cli.terminal import counted
 
 if TYPE_CHECKING:
+    from clearprop.io.cells import Cells, ReadOptions
+    from clearprop.io.partitions import Parts
+    from clearprop.io.source import Source
     from clearprop.model import Model
-    from clearprop.tables.cells import Cells, ReadOptions
-    from clearprop.tables.parts import Parts
-    from clearprop.tables.source import Source
 
 TABLE_HELP = "A table, a folder of them, - for standard input, or a PostgreSQL URL."
 TableFile = Annotated[str, typer.Argument(metavar="FILE", help=TABLE_HELP)]
@@ -82,14 +82,14 @@ def layer_sizes(typed: str) -> tuple[int, ...]:
 
 def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
     """All the cells of a file, to fit to or for `model`. What was skipped is told in notes."""
-    from clearprop.tables.read import read_cells
+    from clearprop.columns.typed_table import read_cells
 
     return _opened(read_cells, file, reading, model)
 
 
 def open_input(file: str, reading: Reading, model: Model | None = None) -> Cells | Parts:
     """As `read_input`, but a large table stays where it is, as parts."""
-    from clearprop.tables.parts import open_table
+    from clearprop.io.partitions import open_table
 
     return _opened(open_table, file, reading, model)
 
@@ -98,14 +98,14 @@ class Pass:
     """One pass over a table's cells, in parts if it is large. It tells what was skipped once."""
 
     def __init__(self, table: Cells | Parts) -> None:
-        from clearprop.tables.parts import Parts
+        from clearprop.io.partitions import Parts
 
         self._parts = table if isinstance(table, Parts) else None
         self._rest = table.cells() if isinstance(table, Parts) else iter([table])
         self.first, self.rows = next(self._rest), 0
 
     def __iter__(self) -> Iterator[Cells]:
-        from clearprop.tables.cells import Events, added_events, event_notes
+        from clearprop.io.cells import Events, added_events, event_notes
 
         events: Events = {}
         for cells in chain([self.first], self._rest):
@@ -125,7 +125,7 @@ def _opened[Opened](
     reading: Reading,
     model: Model | None,
 ) -> Opened | Cells:
-    from clearprop.tables.cells import Cells, ReadOptions
+    from clearprop.io.cells import Cells, ReadOptions
 
     if reading["separator"] in ("tab", "\\t"):
         reading = reading | {"separator": "\t"}

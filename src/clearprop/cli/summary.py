@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from clearprop.cli.terminal import counted, print_grid, print_scores, printable
+from clearprop.io.cells import Cells
+from clearprop.io.names import listed
 from clearprop.problem.study import Outcome, Roles, Study
-from clearprop.tables.cells import Cells
-from clearprop.tables.names import listed
 
 _LISTED_COLUMNS, _LISTED_LABELS = 100, 10
 

@@ -2,11 +2,14 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
+
+from clearprop.core.messages import Option
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
@@ -35,6 +38,16 @@ def as_flags(message: str) -> str:
     for phrase, flags in _FLAGS.items():
         message = message.replace(phrase, flags)
     return re.sub(r"the option (\w+)", lambda found: f"--{found[1].replace('_', '-')}", message)
+
+
+def as_flag(option: Option) -> str:
+    """An option in a message, as the command line has it."""
+    flag = f"--{option.name.replace('_', '-')}"
+    if option.name == "day_first":
+        return "--day-first or --month-first"
+    if isinstance(option.value, bool):
+        return flag if option.value else f"--no-{flag[2:]}"
+    return flag if option.value is None else f"{flag} {shlex.quote(str(option.value))}"
 
 
 def say(line: str) -> None:

@@ -62,8 +62,8 @@ class Explainable:
         if _is_one_row(model, X):
             X, Y = _as_batch(X), None if Y is None else np.asarray(Y)[None]
         if model.encoder or (model.input_names and hasattr(X, "columns")):
+            from clearprop.io.frames import frame_cells
             from clearprop.problem.inputs import model_columns
-            from clearprop.tables.frames import frame_cells
 
             cells = frame_cells(X, getattr(self, "day_first", None))
             subject = Subject.of_columns(model, model_columns(model, cells), member)

@@ -5,14 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
+from clearprop.columns.encoder import FARTHEST, FORMULAS, Encoder, Signal
+from clearprop.columns.schema import Column
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, exp, maximum, minimum, variable, where
 from clearprop.core.parameters import Parameters
+from clearprop.io.spellings.words import BOOLEANS
 from clearprop.model import Model
-from clearprop.tables.columns import Column
-from clearprop.tables.encoder import FARTHEST, FORMULAS, Encoder, Signal
-from clearprop.tables.words import BOOLEANS
 
 """A target's (rows, width) numbers. A width of 1 broadcasts."""
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 
-from clearprop.tables import words
-from clearprop.tables.columns import Column
+from clearprop.columns.schema import Column
+from clearprop.io.spellings import words
 
 DOTTED_I = "İ"
 """The one capital whose lower case is two characters."""

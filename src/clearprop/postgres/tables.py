@@ -7,12 +7,12 @@ from itertools import chain
 
 import polars as pl
 
+from clearprop.columns.schema import Column, Converted, Kind, convert_column
 from clearprop.export.sql.dialects import POSTGRES
+from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.names import unique_names
 from clearprop.postgres.connection import Connection, Database, connected, execute, fetch
 from clearprop.postgres.store import MARK, comment_on, literal
-from clearprop.tables.cells import Cells, ReadOptions
-from clearprop.tables.columns import Column, Converted, Kind, convert_column
-from clearprop.tables.names import unique_names
 
 _PREDICTIONS = MARK + "predictions"
 _BLOCK_ROWS = 50_000

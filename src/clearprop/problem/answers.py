@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from clearprop.columns.schema import Column, convert_column, infer_column, spellings
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
+from clearprop.io.spellings import words
 from clearprop.model import Label, Target, Task
 from clearprop.problem.inputs import values_of
 from clearprop.problem.table import check_classes, check_targets, warn_unanswered
 from clearprop.problem.tally import Tally
-from clearprop.tables import words
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column, convert_column, infer_column, spellings
 
 MOST_NUMBERED_CLASSES = 10
 """Whole numbers with more distinct values than this are taken for amounts."""

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
+from clearprop.io.names import fold_name
+from clearprop.io.partitions.spool import Spool
 from clearprop.model import Model, Target, Task
 from clearprop.problem.answers import read_answers
 from clearprop.problem.inputs import model_outputs, named_for
 from clearprop.problem.scores import Scoreboard, Scores, answer_sums, constant_scores
 from clearprop.problem.tally import Tally, tallying
-from clearprop.tables.cells import Cells
-from clearprop.tables.names import fold_name
-from clearprop.tables.parts.spool import Spool
 
 
 class Evaluation(NamedTuple):

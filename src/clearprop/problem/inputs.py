@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from clearprop.columns.schema import Column, Kind
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
+from clearprop.io.names import is_unnamed, listed
 from clearprop.model import Model
 from clearprop.problem.tally import Tally, tallying
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column, Kind
-from clearprop.tables.names import is_unnamed, listed
 
 
 def training_columns(

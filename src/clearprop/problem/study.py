@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from clearprop.columns.repeats import copied_rows
+from clearprop.columns.schema import Column, Kind
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
 from clearprop.model import Model, Task
 from clearprop.problem.answers import choose_target, read_answers
 from clearprop.problem.holdout import default_share, split
@@ -13,9 +16,6 @@ from clearprop.problem.inputs import training_columns, values_of
 from clearprop.problem.scores import Scores, baseline_scores, scores
 from clearprop.problem.table import Table, group_numbers
 from clearprop.recipe.options import FitOptions
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column, Kind
-from clearprop.tables.repeats import copied_rows
 
 _WORTH_REFITTING = 0.1
 """Leaving out a smaller share of the rows costs too little accuracy to pay for a second fit."""

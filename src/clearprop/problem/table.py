@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from clearprop.columns.encoder import Encoder
+from clearprop.columns.repeats import row_hashes
+from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
 from clearprop.model import Model, Target
 from clearprop.problem.tally import Tally, tallying
 from clearprop.recipe.fit import Stream, fit_model
 from clearprop.recipe.options import MAX_CLASSES, MAX_TARGETS, MAX_WEIGHTS, FitOptions
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column
-from clearprop.tables.encoder import Encoder
-from clearprop.tables.repeats import row_hashes
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column
+from clearprop.io.cells import Cells
 
 _MANY = 10
 """So many cells of a column cannot all be strays, gaps or new by chance."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clearprop.columns.signals import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.core.parameters import Parameters, lay_out
@@ -18,7 +19,6 @@ from clearprop.recipe.options import MAX_WEIGHTS, FitOptions
 from clearprop.recipe.problem import Problem
 from clearprop.recipe.screening import most_relevant
 from clearprop.recipe.styles import SHARP_EMPHASIS, Style
-from clearprop.tables.signals import Encoded
 from clearprop.training import loop
 from clearprop.training.cluster import current_client
 from clearprop.training.history import History

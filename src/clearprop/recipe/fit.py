@@ -8,6 +8,9 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
+from clearprop.columns.repeats import copied_rows
+from clearprop.columns.schema import Column
+from clearprop.columns.signals import Detail, Encoded, Lesson, fit_encoder
 from clearprop.core.arrays import Array
 from clearprop.model import Model, Target
 from clearprop.recipe import compact
@@ -17,9 +20,6 @@ from clearprop.recipe.options import FitOptions
 from clearprop.recipe.problem import Problem, deal
 from clearprop.recipe.styles import FIRST_ROUND, SCREENED, THOROUGH, Style
 from clearprop.recipe.tuning import tune
-from clearprop.tables.columns import Column
-from clearprop.tables.repeats import copied_rows
-from clearprop.tables.signals import Detail, Encoded, Lesson, fit_encoder
 
 _LEAST_SHARE = 0.04
 """A style with less say than this is not worth its size."""

@@ -132,7 +132,7 @@ def _saved(header: schema.Header, tensors: Tensors) -> Saved:
         _fill((parameters.weights, parameters.biases), arrays)
     encoder = None
     if header.encoder is not None:
-        from clearprop.tables.encoder import Encoder
+        from clearprop.columns.encoder import Encoder
 
         encoder = msgspec.convert(header.encoder, Encoder)
     model = Model(

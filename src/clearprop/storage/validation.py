@@ -7,7 +7,7 @@ from clearprop.core.arrays import require_finite
 from clearprop.model import Model, Target
 
 if TYPE_CHECKING:
-    from clearprop.tables.encoder import Encoder
+    from clearprop.columns.encoder import Encoder
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -44,7 +44,7 @@ def _check_target(target: Target, outputs: int) -> None:
 
 
 def _check_encoder(encoder: Encoder, inputs: int) -> None:
-    from clearprop.tables.encoder import FORMULAS
+    from clearprop.columns.encoder import FORMULAS
 
     require(encoder.width == inputs, "the encoder does not give the networks' inputs")
     for signal in encoder.signals:

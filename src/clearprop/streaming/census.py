@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
 from clearprop.problem.table import Table
 from clearprop.problem.tally import Tally
 from clearprop.recipe.extent import Extent
 from clearprop.streaming.rows import Reader
 from clearprop.streaming.survey import Survey, apart, draws_for
-from clearprop.tables.cells import Cells
 
 
 @dataclass(frozen=True)

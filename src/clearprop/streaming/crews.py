@@ -18,10 +18,10 @@ import numpy as np
 
 from clearprop.core.arrays import Array
 from clearprop.cpu.team import allowed_cores, is_confined
-from clearprop.tables.cells import Cells
-from clearprop.tables.parts import Part, Parts
-from clearprop.tables.parts.lazy import WorkerPart
-from clearprop.tables.parts.part import naming
+from clearprop.io.cells import Cells
+from clearprop.io.partitions import Part, Parts
+from clearprop.io.partitions.lazy import WorkerPart
+from clearprop.io.partitions.part import naming
 from clearprop.training.cluster import Client, current_client, in_slot, sending, share
 
 type Job[Result] = Callable[[Cells, int], Result]

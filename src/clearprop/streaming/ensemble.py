@@ -8,6 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from clearprop.columns.signals import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory
@@ -18,7 +19,6 @@ from clearprop.recipe.styles import Style
 from clearprop.streaming.crews import Crew, Handle
 from clearprop.streaming.rounds import Course, Pupil, Snapshot, run_round
 from clearprop.streaming.shards import Layout
-from clearprop.tables.signals import Encoded
 from clearprop.training.devices import trainer_for
 from clearprop.training.progress import ProgressBar
 from clearprop.training.state import State

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from clearprop.columns.repeats import row_hashes
+from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
 from clearprop.model import Target
 from clearprop.problem.answers import UNKNOWN, read_answers
 from clearprop.problem.table import Table
 from clearprop.problem.tally import Tally
-from clearprop.tables.cells import Cells
-from clearprop.tables.columns import Column
-from clearprop.tables.repeats import row_hashes
 
 CHANGED = "its rows changed while the table was being read"
 

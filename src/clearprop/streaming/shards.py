@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clearprop.columns.encoder import Encoder, Expansion
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.cpu.team import allowed_cores
+from clearprop.io.cells import Cells
 from clearprop.recipe.problem import Problem
 from clearprop.streaming.rows import CHANGED, Reader, Rows
 from clearprop.streaming.survey import draws_for
-from clearprop.tables.cells import Cells
-from clearprop.tables.encoder import Encoder, Expansion
 from clearprop.training.loop import Report
 from clearprop.training.many import side_by_side
 

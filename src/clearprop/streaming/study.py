@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from clearprop.columns.repeats import agree_by_chance
+from clearprop.columns.schema import Kind
 from clearprop.core.arrays import Array
 from clearprop.model import Target, Task
 from clearprop.problem.answers import amounts_column, choose_target
@@ -18,8 +20,6 @@ from clearprop.streaming.census import census
 from clearprop.streaming.rows import Reader, Rows
 from clearprop.streaming.survey import Survey
 from clearprop.streaming.table import StreamedTable
-from clearprop.tables.columns import Kind
-from clearprop.tables.repeats import agree_by_chance
 
 
 def plan_streamed_study(

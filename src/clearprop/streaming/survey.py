@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from clearprop.core.arrays import Array
+from clearprop.io.cells import Cells
+from clearprop.io.partitions import Parts
 from clearprop.recipe.options import MAX_CLASSES, FitOptions
 from clearprop.streaming.crews import Crew, crew_for
-from clearprop.tables.cells import Cells
-from clearprop.tables.parts import Parts
 
 MOST_ROWS, FEWEST_ROWS = 200_000, 20_000
 SAMPLE_BYTES = 2**26

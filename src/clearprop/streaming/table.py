@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from clearprop.columns.signals import MOST_CELLS, Detail, Encoded
 from clearprop.core.arrays import Array
 from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.extent import Extent
@@ -16,7 +17,6 @@ from clearprop.streaming.ensemble import StreamedEnsemble
 from clearprop.streaming.rows import Reader, Rows
 from clearprop.streaming.shards import Dealer, Judges
 from clearprop.streaming.survey import Survey
-from clearprop.tables.signals import MOST_CELLS, Detail, Encoded
 
 SHARD_ROWS, _SHARD_CELLS = 2**18, 2**24
 _MOST_SHARDS = 4096

@@ -13,11 +13,16 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
+from clearprop.columns.schema import Kind
 from clearprop.core.arrays import Array
 from clearprop.estimators.plain import live_parameters, plain_parameters
 from clearprop.estimators.table import lazy
 from clearprop.explain.methods import Explainable
 from clearprop.export.limits import COMPACT_WEIGHTS
+from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.frames import as_array, frame_cells, is_missing
+from clearprop.io.names import is_unnamed, unique_names
+from clearprop.io.partitions import Parts, is_lazy, open_parts
 from clearprop.model import Model, Target
 from clearprop.problem.inputs import model_outputs, streamed_outputs, training_columns
 from clearprop.problem.study import Roles
@@ -26,11 +31,6 @@ from clearprop.recipe.options import FitOptions
 from clearprop.storage.atomic import FilePath
 from clearprop.storage.checkpoint import Checkpoint
 from clearprop.storage.file import Saved
-from clearprop.tables.cells import Cells, ReadOptions
-from clearprop.tables.columns import Kind
-from clearprop.tables.frames import as_array, frame_cells, is_missing
-from clearprop.tables.names import is_unnamed, unique_names
-from clearprop.tables.parts import Parts, is_lazy, open_parts
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from clearprop.tables.cells import Cells, ReadOptions
-from clearprop.tables.frames import as_array, frame_cells
-from clearprop.tables.parts import Parts, is_lazy, open_table
+from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.frames import as_array, frame_cells
+from clearprop.io.partitions import Parts, is_lazy, open_table
 from clearprop.training.cluster import current_client
 
 Names = list[str]

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, evaluate
 from clearprop.export.onnx.patterns import any_of, key_pattern
 from clearprop.export.spellings import missing_words, plain_keys
-from clearprop.tables.columns import Column
 
 MATRIX = "X"
 """The input of a model that has no encoder."""

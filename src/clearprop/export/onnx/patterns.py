@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from clearprop.export.spellings import DOTTED_I, NUMBER_KEY, variants
-from clearprop.tables.words import PADDING
+from clearprop.io.spellings.words import PADDING
 
 
 def any_of(patterns: Iterable[str]) -> str:

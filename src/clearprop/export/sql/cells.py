@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from clearprop.columns.schema import Column
 from clearprop.export.spellings import (
     DOTTED_I,
     NUMBER_KEY,
@@ -15,8 +16,7 @@ from clearprop.export.spellings import (
 from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
 from clearprop.export.sql.terms import Term, sql
-from clearprop.tables.columns import Column
-from clearprop.tables.words import BOOLEANS, PADDING
+from clearprop.io.spellings.words import BOOLEANS, PADDING
 
 FROM_BOOLEAN = "CASE {0} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {0} END"
 _DIGITS = "'0123456789'"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearprop.columns.schema import Column
 from clearprop.core.expression import Expr
 from clearprop.export import computation
 from clearprop.export.answers import label_array, titles
@@ -15,9 +16,8 @@ from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.cells import Cells
 from clearprop.export.sql.dialects import POSTGRES, Dialect, dialect_named
 from clearprop.export.sql.terms import Term, joined, select, sql, tree
+from clearprop.io.names import listed
 from clearprop.model import Model, as_model
-from clearprop.tables.columns import Column
-from clearprop.tables.names import listed
 
 
 def to_sql(

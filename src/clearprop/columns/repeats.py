@@ -1,0 +1,82 @@
+"""What a table's repeats, or lack of them, reveal: columns that teach nothing, and copied rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from clearprop.columns.schema import Column
+from clearprop.core.arrays import Array
+
+_KEY_WORDS = {"id", "key"}
+_COUNTER_WORDS = {"index", "idx", "no", "nr", "num", "number", "ref", "row", "rownames", "code"}
+_SAMPLE = 20_000
+
+
+def why_useless(column: Column, cells: pl.Series, sampled: float = 1.0) -> str | None:
+    """The reason, if the converted `cells` can teach nothing about new rows.
+
+    `sampled` is the share of the column that they are.
+    """
+    rows, filled = len(cells), cells.count()
+    if not filled:
+        return "is empty"
+    if filled == rows and cells.min() == cells.max():
+        return "is constant"
+    if filled < max(20, 0.99 * rows):  # Whether a cell is filled at all may matter.
+        return None
+    if column.kind == "category" and cells.n_unique() > 0.95 * filled:
+        return "is different in nearly every row, like an id"
+    if column.kind == "number" and _is_row_number(column.name, cells, sampled):
+        return "is a whole number that never repeats, and is named like an id"
+    return None
+
+
+def _is_row_number(name: str, cells: pl.Series, sampled: float) -> bool:
+    """A file sorted by its target would give the answer away through these.
+
+    Neither sign suffices alone: years are consecutive, and "No. of staff" is named like a counter.
+    """
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)] or [""]
+    key = words[-1] in _KEY_WORDS
+    counter = name == "column_0" or words[-1].endswith("id") or words[0] in ("unnamed", "#")
+    if not (key or counter or _COUNTER_WORDS & set(words)):
+        return False
+    numbers = cells.drop_nulls().to_numpy()
+    if (numbers != np.floor(numbers)).any() or len(np.unique(numbers)) < len(numbers):
+        return False
+    return key or bool(numbers.max() - numbers.min() < 2 * len(numbers) / sampled)
+
+
+def copied_rows(values: Sequence[pl.Series]) -> Array | None:
+    """(rows,): the first row that each is a copy of, perhaps itself. None if there are no copies.
+
+    A copy on the other side of a split makes memorising look like learning. Rows that agree by
+    chance, as they do among a few small categories, are no copies: new rows will agree too.
+    """
+    if not values:
+        return None
+    hashes = row_hashes(values)
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(first) == len(hashes) or agree_by_chance(values, len(hashes)):
+        return None
+    return first[inverse]
+
+
+def row_hashes(values: Sequence[pl.Series]) -> Array:
+    """(rows,) uint64, the same for rows that are alike."""
+    hashes = np.zeros(len(values[0]), np.uint64)
+    for cells in values:
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes += cells.hash().to_numpy()
+    return hashes
+
+
+def agree_by_chance(values: Sequence[pl.Series], rows: int) -> bool:
+    """Whether some of so many rows like these would be alike, were the columns independent."""
+    matches = float(rows)
+    for cells in values:
+        sample = cells.sample(_SAMPLE, seed=0) if len(cells) > _SAMPLE else cells
+        matches *= float(((sample.unique_counts().to_numpy() / len(sample)) ** 2).sum())
+    return matches >= 0.1

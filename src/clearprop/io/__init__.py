@@ -1,0 +1,1 @@
+"""From bytes to partitions of cells. It knows nothing of models."""

@@ -1,0 +1,197 @@
+"""A file's cells before they are typed, and the options that settle how it is read."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Literal, Self, get_args
+
+import polars as pl
+
+from clearprop.columns.schema import (
+    Column,
+    Converted,
+    Kind,
+    convert_column,
+    infer_column,
+    shown_mark,
+)
+from clearprop.io.names import find_column, fold_name
+from clearprop.io.spellings import numbers, words
+from clearprop.io.spellings.numbers import Mark
+from clearprop.io.survey import Survey
+
+Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
+Events = dict[str, tuple[int, str]]
+"""What was skipped or repaired: how often, and first where."""
+
+_SURVEYED_ROWS = 200
+
+
+class NoRowsError(ValueError):
+    """A file is empty, which is no fault if it is one of many."""
+
+
+def added_events(events: Events, more: Events) -> Events:
+    total = dict(events)
+    for what, (count, where) in more.items():
+        so_far, first = total.get(what, (0, where))
+        total[what] = so_far + count, first
+    return total
+
+
+def event_notes(events: Events) -> tuple[str, ...]:
+    return tuple(
+        f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})"
+        for what, (count, where) in events.items()
+    )
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What to assume about a file. Whatever is None is worked out from the file."""
+
+    format: Format | None = None
+    encoding: str | None = None
+    separator: str | None = None  # one character; a space stands for any run of spaces and tabs
+    header: bool | None = None
+    decimal: Mark | None = None
+    day_first: bool | None = None
+    sheet: str | None = None
+    expected: tuple[str, ...] = ()  # a model's column names, by which a header is known
+
+    def __post_init__(self) -> None:
+        for name, choices in ("format", get_args(Format)), ("decimal", get_args(Mark)):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise ValueError(f"the option {name} is one of {choices}, not {value!r}")
+        if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError(f"the option separator is one character, such as ';', not {mark!r}")
+
+
+@dataclass(frozen=True)
+class _Inference:
+    """As a question for a `Survey`, it is answered by the first part that has any values."""
+
+    kind: Kind | None
+    decimal: Mark | None
+    day_first: bool | None
+
+    def of(self, series: pl.Series) -> Column:
+        return infer_column(series, self.kind, decimal=self.decimal, day_first=self.day_first)
+
+    def __call__(self, series: pl.Series) -> Column | None:
+        return self.of(series) if series.count() else None
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as its file has it.
+
+    A column of `frame` is text unless its type is beyond doubt, so `007` and `1.234` are still as
+    they were written. `infer` and `convert` read a column with what the whole file shows.
+    """
+
+    frame: pl.DataFrame
+    options: ReadOptions  # as given, with the format, encoding, separator and header as found
+    events: Events = field(default_factory=dict)
+    targets: tuple[str, ...] = ()  # the columns that the format itself marks as outputs
+    kinds: dict[str, Kind] = field(default_factory=dict)  # the kinds that the format declares
+    is_part: bool = False  # If so, these cells alone settle no spelling.
+    survey: Survey | None = None  # of the table that they are a part of
+    first_row: int = 0  # the rows above them there
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return event_notes(self.events)
+
+    def without_totals(self) -> Self:
+        events = added_events(self.events, {"rows of totals skipped": (1, "the last row")})
+        return replace(self, frame=self.frame.head(-1), events=events)
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        """The cells under a header of these names."""
+        renames = dict(zip(self.frame.columns, names, strict=True))
+        return replace(
+            self,
+            frame=self.frame.rename(renames),
+            options=replace(self.options, header=True),
+            targets=tuple(renames[name] for name in self.targets),
+            survey=self.survey and self.survey.renamed(renames),
+        )
+
+    def series(self, name: str | int) -> pl.Series:
+        """The cells of the column that `find_column` finds."""
+        with suppress(pl.exceptions.ColumnNotFoundError):
+            if isinstance(name, str):
+                return self.frame[name]  # without listing the names, as there may be thousands
+        if isinstance(name, str) and (alike := self._by_folded_name.get(fold_name(name))):
+            return self.frame[find_column(alike, name)]
+        if self.options.format == "libsvm" and str(name)[:1] == "x" and str(name)[1:].isdecimal():
+            return pl.zeros(self.frame.height, eager=True).alias(str(name))  # zeros are left out
+        try:
+            return self.frame[find_column(self.frame.columns, name)]
+        except ValueError as error:
+            if self.options.header is False:
+                hint = "the file was read as having no header; if it has one, set the option header"
+                raise ValueError(f"{error}; {hint}") from None
+            raise
+
+    def infer(self, name: str | int, kind: Kind | None = None) -> Column:
+        series = self.series(name)
+        kind = kind or self.kinds.get(series.name)
+        inference = _Inference(kind, self.decimal, self.options.day_first)
+        column = (self.survey and self.survey.first(series.name, inference)) or inference.of(series)
+        column = replace(column, name=series.name)
+        self._require_decimal(series, column)
+        return column
+
+    def convert(self, column: Column) -> Converted:
+        series = self.series(column.name)
+        if self.is_part and not self.survey:
+            return convert_column(series, column, ask=lambda _: None)
+        self._require_decimal(series, column)
+        ask = partial(self.survey.first, series.name) if self.survey else None
+        return convert_column(
+            series, column, decimal=self.decimal, day_first=self.options.day_first, ask=ask
+        )
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            names.setdefault(fold_name(name), []).append(name)
+        return names
+
+    @cached_property
+    def decimal(self) -> Mark | None:
+        """The decimal mark of the file as a whole, for columns that do not show their own."""
+        if self.survey:
+            return self.survey.decimal
+        if self.options.decimal:
+            return self.options.decimal
+        head = self.frame.head(_SURVEYED_ROWS)
+        cells = [series for series in head if series.dtype == pl.String]
+        text = words.fold(pl.concat(cells)) if cells else pl.Series(dtype=pl.String)
+        text = text.filter(text.str.contains("[0-9][.,][0-9]"))
+        mark = None if text.is_empty() else numbers.proven_mark(text)
+        if pl.Float64 in head.dtypes:
+            return None if mark == "," else "."
+        # Where the separator has not made room for decimal commas, a point is a decimal point.
+        plain = self.options.separator in (",", None) and not text.str.contains(",").any()
+        return mark or ("." if plain else None)
+
+    def _require_decimal(self, series: pl.Series, column: Column) -> None:
+        """Refuse to guess at `1,234` where the separator suggests decimal commas."""
+        separator = self.options.separator
+        if column.kind != "number" or series.dtype != pl.String or separator in (",", None):
+            return
+        if self.decimal or column.decimal:
+            return
+        cells = numbers.ambiguous(words.fold(series))
+        if cells.is_empty() or not (separator == ";" or "," in cells[0]):
+            return
+        if not (self.survey.first(series.name, shown_mark) if self.survey else shown_mark(series)):
+            raise ValueError(
+                f"in column {series.name!r}, the mark in {cells[0]!r} may set off decimals or "
+                "thousands; set the option decimal to '.' or ','"
+            )

@@ -1,0 +1,67 @@
+"""A file's format and size, and its parts. A format that cannot be divided is one part."""
+
+import io
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from clearprop.io.cells import NoRowsError, ReadOptions
+from clearprop.io.formats.detect import identify
+from clearprop.io.partitions.parquet import parquet_bytes, parquet_parts
+from clearprop.io.partitions.part import FilePart, Part, naming
+from clearprop.io.partitions.scratch import Scratch
+from clearprop.io.partitions.sizes import part_bytes, text_bytes
+from clearprop.io.partitions.text import text_parts
+from clearprop.io.source import Source, open_binary
+from clearprop.io.source import size as length
+
+_PROBED_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class File:
+    """A file whose format and size are known, and which is unpacked if it was large and packed."""
+
+    whole: FilePart
+    size: int
+
+    @property
+    def is_divisible(self) -> bool:
+        return self.whole.options.format in ("csv", "parquet")
+
+    def parts(self, scratch: Scratch) -> list[Part]:
+        with naming(self.whole.name):
+            if self.whole.options.format == "parquet" and self.size > part_bytes():
+                return list(parquet_parts(self.whole, scratch))
+            if self.whole.options.format == "csv" and self.size > part_bytes():
+                with suppress(NoRowsError):
+                    return list(text_parts(self.whole, self.size, scratch))
+        return [self.whole]
+
+
+def inspect(source: Source, options: ReadOptions, scratch: Scratch) -> File:
+    source = io.BytesIO(source) if isinstance(source, bytes) else source
+    is_path = isinstance(source, str | os.PathLike)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the input"
+    path = Path(name).expanduser().absolute()
+    can_reopen, copy = is_path and path.is_file(), None
+
+    def temporary() -> IO[bytes]:
+        nonlocal copy
+        copy = scratch.new_path()
+        return copy.open("w+b")
+
+    with open_binary(source, temporary) as file:
+        size = length(file)
+        options = identify(file, options)
+        if options.format == "parquet":
+            size = parquet_bytes(file)
+        elif options.format == "csv" and size:
+            size = text_bytes(file.read(_PROBED_BYTES), size)
+    if copy and can_reopen and size <= part_bytes():
+        copy.unlink()  # Unpacking it again costs little, and any machine can.
+        copy = None
+    whole = FilePart(name=name, path=copy or path, options=options, temporary=bool(copy))
+    return File(whole, size)

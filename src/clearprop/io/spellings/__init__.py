@@ -1,0 +1,1 @@
+"""How people write words, numbers and dates in a cell."""

@@ -1,1 +1,0 @@
-"""Read a file, type its columns, and encode them as numbers."""
