@@ -2,8 +2,8 @@
 
 import numpy as np
 import polars as pl
-from clearprop.tables import encoder as module
 
+from clearprop.columns import encoder as module
 from clearprop.columns.encoder import Encoder, Features, Signal
 from clearprop.columns.schema import Column
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 import xlsxwriter
-from clearprop.tables import limits
 
 from clearprop.columns.schema import Column
 from clearprop.columns.typed_table import read_cells, read_table
+from clearprop.io import limits
 from clearprop.io.cells import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from clearprop.tables import signals
 
+from clearprop.columns import signals
 from clearprop.columns.repeats import copied_rows
 from clearprop.columns.schema import convert_column, infer_column
 from clearprop.model import Target
