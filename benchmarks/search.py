@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import clearprop as cp
 from benchmarks.mlp import DTYPES, encoded
 from benchmarks.workloads import geometric_mean, print_row
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 
 GRIDS = {
     "penalty": {"alpha": [1e-4, 1e-3, 1e-2, 0.1]},

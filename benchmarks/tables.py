@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 
 import clearprop as cp
 from benchmarks.workloads import geometric_mean, print_row
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 
 
 def text_columns(frame: pd.DataFrame) -> list[str]:

@@ -12,7 +12,7 @@ from clearprop.core.arrays import Array
 from clearprop.core.checks import require_count
 from clearprop.core.parameters import Parameters
 from clearprop.cpu.predictor import Predictor
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 
 if TYPE_CHECKING:
     import polars as pl

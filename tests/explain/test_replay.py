@@ -6,7 +6,7 @@ import pytest
 from oracle import problem
 
 import clearprop as cp
-from clearprop.cpu.trainer import Trainer
+from clearprop.cpu.trainer import CpuTrainer
 
 
 def trained(**keywords):
@@ -29,8 +29,8 @@ def test_a_snapshot_is_what_a_run_of_that_length_leaves(keywords):
 
 
 def test_a_long_run_keeps_few_snapshots_and_few_more_compiled_calls(monkeypatch):
-    calls, run = [], Trainer.run
-    monkeypatch.setattr(Trainer, "run", lambda *given: calls.append(1) or run(*given))
+    calls, run = [], CpuTrainer.run
+    monkeypatch.setattr(CpuTrainer, "run", lambda *given: calls.append(1) or run(*given))
     trained(epochs=2_000_000, optimizer=cp.SGD(1))
     plain = len(calls)
     _, history = trained(epochs=2_000_000, optimizer=cp.SGD(1), record=True)

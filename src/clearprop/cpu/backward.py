@@ -6,11 +6,11 @@ from typing import Any
 
 from clearprop.core.arrays import aligned_zeros, require_memory
 from clearprop.core.step import Block, Memory, Step
-from clearprop.cpu.cut import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
 from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
 from clearprop.cpu.program import Matrix
 from clearprop.cpu.records import BLOCK
 from clearprop.cpu.stages import Call, Stage, Work, chain, spread
+from clearprop.cpu.work_split import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
 
 Kernel = Callable[..., Call]
 """Makes a product's op from its epilogue and its fields."""
@@ -24,8 +24,8 @@ class Backward:
 
     def __init__(self, forward: Forward, step: Step, memory: Memory | None) -> None:
         self.forward, self.step = forward, step
-        self.program, self.cut, self.layers = forward.program, forward.cut, forward.layers
-        program, cut, dtype = self.program, self.cut, self.program.target.dtype
+        self.program, self.split, self.layers = forward.program, forward.split, forward.layers
+        program, split, dtype = self.program, self.split, self.program.target.dtype
         self.ones = forward.ones
         moments = [program.hold(array) for array in memory.moments.values()] if memory else []
         self.state = [forward.weights, *moments]
@@ -33,29 +33,33 @@ class Backward:
         self._scaling = memory.scaling if memory else None
 
         size = self.layers[-1].end
-        require_memory(cut.shards * size * forward.weights.size, "The gradient")
-        self.gradient = aligned_zeros(cut.shards * size, dtype)
+        require_memory(split.shards * size * forward.weights.size, "The gradient")
+        self.gradient = aligned_zeros(split.shards * size, dtype)
         """One gradient a shard, laid out like the parameters. Fused layers never touch theirs."""
         self.gradients = program.hold(self.gradient).rows_of(size)
-        self.fusing = step.update is not None and cut.shards == 1 and step.batch_size <= cut.block
+        self.fusing = (
+            step.update is not None and split.shards == 1 and step.batch_size <= split.block
+        )
         """Whether a tile holds the batch's whole gradient, so the update can be its epilogue."""
         self._narrow = forward.by_neuron and self.layers[-1].neurons <= 2
-        self._narrow &= not (cut.tiled or self.fusing)
+        self._narrow &= not (split.tiled or self.fusing)
         """Whether going back through the last layer also takes gradients. See `kernels.narrow`."""
         self._transposed: dict[int, tuple[Matrix, Matrix]] = {}
 
     def stages(self, shard: int) -> Iterator[Stage]:
         """The deltas by layer, and then, as they may update the weights, all gradients."""
-        cut, layers = self.cut, list(enumerate(self.layers))
+        split, layers = self.split, list(enumerate(self.layers))
         for index, layer in reversed(layers[1:]):
             if self._narrow and layer.by_neuron:
                 yield [self._through_narrow(shard)]
                 continue
-            tiles = cut.tiles(layer, layer.inputs)
+            tiles = split.tiles(layer, layer.inputs)
             widest = max(len(columns) for _, columns in tiles)
             yield [self._send_back(index, *tile, widest) for tile in tiles]
         gradients = [
-            spread([self._take_gradient(index, shard, *tile) for tile in cut.gradient_tiles(layer)])
+            spread(
+                [self._take_gradient(index, shard, *tile) for tile in split.gradient_tiles(layer)]
+            )
             for index, layer in reversed(layers)
         ]
         yield [work for stage in gradients for work in stage]
@@ -67,7 +71,7 @@ class Backward:
 
     def _learns_on_the_way(self, index: int) -> bool:
         """Whether the layer's weights are updated by the pass that sends its deltas back."""
-        alone = self.fusing and self.cut.block == 1
+        alone = self.fusing and self.split.block == 1
         return alone and index > 0 and not self.layers[index].by_neuron
 
     def _through_narrow(self, shard: int) -> Work:
@@ -98,7 +102,7 @@ class Backward:
             kernel, block = self._named("transposed.dot_and_learn"), self.step.weights[index]
             work.body = [self._update(state, block, kernel, **sides)]
             fields |= {"a": self.ones, "k": 1}  # What is left is to multiply by the slopes.
-        elif self.cut.block <= FEW_ROWS:
+        elif self.split.block <= FEW_ROWS:
             weights = weights.at(columns.start)
             work.body = [op(("transposed.dot", *ending), m=len(rows), b=weights, **fields)]
             return work
@@ -115,7 +119,7 @@ class Backward:
         return work
 
     def _fuses_weights(self, index: int) -> bool:
-        special = self.cut.sparse or self.step.input_scale is not None
+        special = self.split.sparse or self.step.input_scale is not None
         return self.fusing and not (index == 0 and special)
 
     def _take_gradient(self, index: int, shard: int, rows: range, columns: range) -> Work:
@@ -135,7 +139,7 @@ class Backward:
         ops: list[Call]
         if self._learns_on_the_way(index) or (self._narrow and layer.by_neuron):
             ops = []
-        elif index == 0 and self.cut.sparse:
+        elif index == 0 and self.split.sparse:
             into = gradient.at(0, at).rows_of(layer.stride)
             ops = [
                 op(("inputs.clear",), **shape, c=into),
@@ -148,7 +152,7 @@ class Backward:
                 sides["along"] = forward.rows
             zeros = not layer.by_neuron and forward.gives_zeros(index - 1)
             kernel: Kernel = partial(forward.product, zeros=zeros)
-            if index == 0 and self.cut.online:
+            if index == 0 and self.split.online:
                 kernel, sides = self._named("online.learn"), {"b": deltas, **forward.foresight}
             fuse = self._fuses_weights(index)
             ops = [product(at, self.step.weights[index], fuse, kernel, **shape, **sides)]
@@ -169,7 +173,7 @@ class Backward:
                 ops.append(product(at, self.step.biases[index], self.fusing, plain, **fields))
         work = Work(ops, len(rows) * len(columns))
         # A thread may get a tile of this gradient without having had one of the forward pass.
-        regather = index == 0 and self.cut.tiled and not self.cut.sparse
+        regather = index == 0 and self.split.tiled and not self.split.sparse
         return forward.with_rows(work) if regather else work
 
     def _named(self, name: str) -> Kernel:
@@ -191,7 +195,7 @@ class Backward:
     def _summed(self, at: int, count: int) -> dict[str, Any]:
         """A product that adds up the shards' gradients of `count` parameters."""
         first, others = self.gradients.at(0, at), self.gradients.at(1, at)
-        shards = self.cut.shards
+        shards = self.split.shards
         shape = {"m": 1, "n": count, "k": shards - 1, "distant": shards > 1}
         return shape | {"a": self.ones, "b": others, "start": first}
 
@@ -209,22 +213,22 @@ class Backward:
                 stop = layer.biases + layer.neurons
                 spans.append((range(layer.biases, stop), self.step.biases[index]))
         for span, block in spans:
-            for part in ranges(len(span), self._pieces(len(span)), 8 * self.cut.line):
+            for part in ranges(len(span), self._pieces(len(span)), 8 * self.split.line):
                 at = span.start + part.start
                 fields = self._summed(at, len(part))
                 if self.step.update:
                     call = self._update([each.at(0, at) for each in self.state], block, **fields)
                 else:
                     call = self.program.op(STORE, **fields, c=fields["start"])
-                works.append(Work([call], len(part) + 4 * self.cut.line))
-        cost = sum(work.cost for work in works) / self.cut.line * UPDATE_COST
-        if self.cut.parallel and cost >= WORTH_A_THREAD / 2:
+                works.append(Work([call], len(part) + 4 * self.split.line))
+        cost = sum(work.cost for work in works) / self.split.line * UPDATE_COST
+        if self.split.parallel and cost >= WORTH_A_THREAD / 2:
             return works
         return [chain(works)] if works else []
 
     def _pieces(self, count: int) -> int:
-        cost = count / self.cut.line * UPDATE_COST
-        wanted = min(8 * cost / WORTH_A_THREAD, MOST_PIECES) if self.cut.parallel else 1
+        cost = count / self.split.line * UPDATE_COST
+        wanted = min(8 * cost / WORTH_A_THREAD, MOST_PIECES) if self.split.parallel else 1
         return power_of_two(wanted)
 
     def _update_scaled(self, block: Block) -> Iterator[Work]:
@@ -245,7 +249,7 @@ class Backward:
             scale_part = scale_gradient.at(0, inputs.start)
             rows: dict[str, Any] = {"m": len(inputs), "n": layer.neurons}
             rows |= {"a": scale_state[0].at(0, inputs.start), "b": raw_state[0].at(0, at)}
-            ops = [op(STORE, **summed, c=gradient)] if self.cut.shards > 1 else []
+            ops = [op(STORE, **summed, c=gradient)] if self.split.shards > 1 else []
             ops += [
                 op(("scaling.unfold",), **rows, c=gradient.rows_of(layer.stride), d=scale_part),
                 self._update([each.at(0, at) for each in raw_state], self.step.weights[0], **ready),

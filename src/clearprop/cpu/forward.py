@@ -7,10 +7,10 @@ from typing import Any
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import round_up
 from clearprop.core.parameters import Layer, Parameters
-from clearprop.cpu.cut import MOST_PIECES, Cut
-from clearprop.cpu.program import Matrix, Program
+from clearprop.cpu.program import CpuProgram, Matrix
 from clearprop.cpu.records import BLOCK, SKIPPING_DEPTH, SKIPPING_ROWS, SKIPPING_WIDTHS
 from clearprop.cpu.stages import Call, Stage, Work
+from clearprop.cpu.work_split import MOST_PIECES, WorkSplit
 
 STORE = ("products.product", "store")
 DOT = ("transposed.dot", "store")
@@ -31,16 +31,16 @@ class Forward:
 
     def __init__(
         self,
-        program: Program,
+        program: CpuProgram,
         parameters: Parameters,
-        cut: Cut,
+        split: WorkSplit,
         dropout: tuple[float, ...] | None = None,
     ) -> None:
         """`dropout` has each hidden layer's rate if a backward pass follows, and is else None."""
-        self.program, self.cut, self.dropout = program, cut, dropout
+        self.program, self.split, self.dropout = program, split, dropout
         self.architecture, self.layers = parameters.architecture, parameters.layers
         self.buffer, self.weights = parameters.buffer, program.hold(parameters.buffer)
-        sizes, block = self.architecture.sizes, cut.block
+        sizes, block = self.architecture.sizes, split.block
         self.zeros = program.scratch(1, max(*sizes, block)).rows_of(0)
         self.ones = program.ones(max(block, MOST_PIECES))
         self.rows, self._located = program.integers(block + 16), program.integers(2)
@@ -56,7 +56,7 @@ class Forward:
         self.deltas = [*(self.scratch(block, size) for size in hidden), self.z]
 
     def scratch(self, rows: int, columns: int) -> Matrix:
-        return self.program.scratch(rows, columns, private=not self.cut.tiled)
+        return self.program.scratch(rows, columns, private=not self.split.tiled)
 
     def keeps_slope(self, index: int) -> bool:
         """Whether hidden layer `index` leaves its slopes in its deltas, for want of z later."""
@@ -71,8 +71,8 @@ class Forward:
     def product(self, ending: tuple[Any, ...], zeros: bool, **fields: Any) -> Call:
         """A product, which skips the zeros of a if it has many and the shape repays the search."""
         target = self.program.target
-        m, k = (self.cut.block if fields[key] == BLOCK else fields[key] for key in "mk")
-        fields["distant"] = self.cut.distant and m > 1
+        m, k = (self.split.block if fields[key] == BLOCK else fields[key] for key in "mk")
+        fields["distant"] = self.split.distant and m > 1
         fields["transposed"] = "along" in fields or fields["a"].column_step != 1
         if not zeros or fields["n"] <= 5 * target.lanes or k < 12:
             if target.narrow and fields["transposed"]:
@@ -83,7 +83,7 @@ class Forward:
     @cached_property
     def _strip(self) -> Matrix:
         """Room for a tile's rows of a transposed a: its depth is a block, or the outputs."""
-        depth = max(self.cut.block, self.layers[-1].neurons)
+        depth = max(self.split.block, self.layers[-1].neurons)
         return self.program.scratch(1, 8 * depth, private=True)
 
     @cached_property
@@ -100,22 +100,22 @@ class Forward:
 
     def stages(self, output: str | None = None) -> Iterator[Stage]:
         """The stages that end in the loss, or in predictions if an `output` activation is named."""
-        cut = self.cut
+        split = self.split
         for index, layer in enumerate(self.layers):
             if layer.by_neuron:
                 continue
-            if len(parts := cut.depth_parts(layer)) > 1:
+            if len(parts := split.depth_parts(layer)) > 1:
                 yield from self._in_parts(index, parts)
             else:
-                yield [self._whole(index, *tile) for tile in cut.tiles(layer, layer.neurons)]
-        yield [self._head(rows, output) for rows in cut.rows()]
+                yield [self._whole(index, *tile) for tile in split.tiles(layer, layer.neurons)]
+        yield [self._head(rows, output) for rows in split.rows()]
 
     def with_rows(self, work: Work) -> Work:
         """`work`, preceded by the filling of `rows`."""
-        cut = self.cut
-        shape = {"n": self.layers[0].inputs, "k": cut.lookahead, "m": 16 * (cut.block > 1)}
+        split = self.split
+        shape = {"n": self.layers[0].inputs, "k": split.lookahead, "m": 16 * (split.block > 1)}
         op = self.program.op(("inputs.locate",), **shape, c=self.rows, memo=self._located)
-        (work.setup if cut.tiled else work.body).insert(0, op)
+        (work.setup if split.tiled else work.body).insert(0, op)
         return work
 
     def _ending(self, index: int, rows: range, columns: range) -> tuple[Any, dict[str, Any]]:
@@ -151,7 +151,7 @@ class Forward:
     def _whole(self, index: int, rows: range, columns: range) -> Work:
         op, layer = self.program.op, self.layers[index]
         kernel, fields = self._ending(index, rows, columns)
-        if index == 0 and self.cut.online:
+        if index == 0 and self.split.online:
             weights = weights_in(self.weights, layer)
             sums = op(
                 ("online.forward",), m=layer.inputs, n=layer.neurons, c=weights, **self.foresight
@@ -159,7 +159,7 @@ class Forward:
             return Work.on(
                 rows, [sums, op(kernel, k=1, a=self.ones, b=self.foresight["sums"], **fields)]
             )
-        if index or not self.cut.sparse:
+        if index or not self.split.sparse:
             return self._product(kernel, index, rows, range(layer.inputs), columns.start, **fields)
         shape = {"m": BLOCK, "n": len(columns), "c": fields["c"]}
         weights = weights_in(self.weights, layer).at(0, columns.start)
@@ -172,12 +172,12 @@ class Forward:
 
     def _in_parts(self, index: int, parts: list[range]) -> Iterator[Stage]:
         """Sum over each part of the inputs apart, then add the parts up and activate."""
-        cut, op, layer = self.cut, self.program.op, self.layers[index]
-        rows, height = range(cut.block), round_up(cut.block, 16) if cut.block > 1 else 1
+        split, op, layer = self.split, self.program.op, self.layers[index]
+        rows, height = range(split.block), round_up(split.block, 16) if split.block > 1 else 1
         partial = self.scratch(height * len(parts), layer.neurons)
         works = []
         for part, inputs in enumerate(parts):
-            for columns in cut.panels(layer, len(parts)):
+            for columns in split.panels(layer, len(parts)):
                 fields = self._ending(index, rows, columns)[1]
                 start = self.zeros if part else fields["start"]
                 into = {"c": partial.at(part * height, columns.start), "start": start}
@@ -188,7 +188,7 @@ class Forward:
         yield works
 
         works = []
-        for rows in cut.rows():
+        for rows in split.rows():
             kernel, fields = self._ending(index, rows, range(layer.neurons))
             first, into = partial.at(rows.start), fields["c"]
             others = first.at(height).rows_of(height * partial.row_step)
@@ -204,9 +204,9 @@ class Forward:
         targets, row_weights = self.targets.at(rows.start), self.row_weights.at(0, rows.start)
         ops: list[Call] = []
         if not output:
-            shape = {"n": layer.neurons, "k": self.cut.lookahead, "b_row": targets.column_step}
+            shape = {"n": layer.neurons, "k": self.split.lookahead, "b_row": targets.column_step}
             ops.append(op(("inputs.targets",), **shape, c=targets, d=row_weights))
-        elif not self.cut.sparse:  # Rows that come with targets are checked beforehand.
+        elif not self.split.sparse:  # Rows that come with targets are checked beforehand.
             ops.append(op(("inputs.scan",), n=self.layers[0].inputs, total=self.program.total()))
         if layer.by_neuron:
             weights = weights_in(self.weights, layer)

@@ -9,9 +9,9 @@ from clearprop.core.arrays import Array, as_numbers, require_finite
 from clearprop.core.checks import require_count
 from clearprop.core.dataset import Inputs, SparseRows, as_inputs
 from clearprop.core.parameters import Parameters
-from clearprop.cpu.cut import Cut
 from clearprop.cpu.forward import Forward
-from clearprop.cpu.program import Program, address
+from clearprop.cpu.program import CpuProgram, address
+from clearprop.cpu.work_split import WorkSplit
 
 _MANY_ROWS = 2**16
 """Batches of this many rows or more share one plan."""
@@ -28,8 +28,8 @@ class Predictor:
         width, *_, self._outputs = parameters.architecture.sizes
         self._row_shapes, self._dtype = ((width,), (1, width)), parameters.buffer.dtype
         # A call takes a program out while it runs, so concurrent calls never share scratch memory.
-        self._programs: dict[tuple[int, bool, int | None], list[Program]] = defaultdict(list)
-        self._single: list[tuple[Program, Array, Array]] = []
+        self._programs: dict[tuple[int, bool, int | None], list[CpuProgram]] = defaultdict(list)
+        self._single: list[tuple[CpuProgram, Array, Array]] = []
 
     def __call__(self, x: Any, threads: int | None = None) -> Array:
         """(rows, outputs) for (rows, inputs), or (outputs,) for one row (inputs,)."""
@@ -81,15 +81,15 @@ class Predictor:
         self._single.append(ready)
         return result
 
-    def _plan(self, rows: int, sparse: bool, threads: int | None) -> Program:
+    def _plan(self, rows: int, sparse: bool, threads: int | None) -> CpuProgram:
         if threads is not None:
             require_count("threads", threads)
         parameters = self._parameters
-        cut = Cut.of(parameters, rows, learning=False, sparse=sparse)
-        program = Program.for_network(parameters.architecture, cut, threads)
-        forward = Forward(program, parameters, cut)
+        split = WorkSplit.of(parameters, rows, learning=False, sparse=sparse)
+        program = CpuProgram.for_network(parameters.architecture, split, threads)
+        forward = Forward(program, parameters, split)
         program.assemble(
-            cut.arrange(lambda _: forward.stages(self._output)), [], cut.span, cut.row_cost
+            split.arrange(lambda _: forward.stages(self._output)), [], split.span, split.row_cost
         )
         return program
 

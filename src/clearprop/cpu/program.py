@@ -12,12 +12,12 @@ from clearprop.core.arrays import LINE, Array, aligned_zeros, padded, require_me
 from clearprop.core.dataset import Inputs, SparseRows
 from clearprop.core.parameters import ROW_GROUP
 from clearprop.cpu import native
-from clearprop.cpu.cut import MOST_PIECES, SLICE, WORTH_A_THREAD, Cut
-from clearprop.cpu.pacer import Pacer
+from clearprop.cpu.autotuner import Autotuner
 from clearprop.cpu.records import SKIPPING_DEPTH, Job, Op, Phase, Task
 from clearprop.cpu.stages import Call, Stage, merged, spread
 from clearprop.cpu.target import Target, current_target
-from clearprop.cpu.team import allowed_cores, team, yield_core
+from clearprop.cpu.threads import allowed_cores, helper_pool, yield_core
+from clearprop.cpu.work_split import MOST_PIECES, SLICE, WORTH_A_THREAD, WorkSplit
 
 
 def address(array: Array | None) -> int:
@@ -58,7 +58,7 @@ class Matrix(NamedTuple):
         return Matrix(self.address, self.size, self.column_step, self.row_step, self.thread_step)
 
 
-class Program:
+class CpuProgram:
     """Owns the scratch memory and records of one plan, so it serves one caller at a time."""
 
     def __init__(
@@ -77,9 +77,11 @@ class Program:
         self._address = ctypes.addressof(self.job)
 
     @classmethod
-    def for_network(cls, architecture: Architecture, cut: Cut, threads: int | None) -> Program:
-        longest = max(cut.block, *architecture.sizes)
-        return cls(current_target(architecture.dtype), threads, cut.parallel, longest)
+    def for_network(
+        cls, architecture: Architecture, split: WorkSplit, threads: int | None
+    ) -> CpuProgram:
+        longest = max(split.block, *architecture.sizes)
+        return cls(current_target(architecture.dtype), threads, split.parallel, longest)
 
     def scratch(self, rows: int, columns: int, private: bool = False) -> Matrix:
         """Zeros, padded to whole vectors both ways, and with slack. If `private`, one a thread."""
@@ -166,7 +168,9 @@ class Program:
         self._losses = (ctypes.c_double * 2)()
         job.losses, job.budget = ctypes.addressof(self._losses), max(SLICE // row_cost, 1)
         # The longer the phases, the less likely it is that meeting after each outweighs the gain.
-        self._pacer = Pacer(min(span * row_cost // len(phases) // (4 * WORTH_A_THREAD), 200))
+        self._autotuner = Autotuner(
+            min(span * row_cost // len(phases) // (4 * WORTH_A_THREAD), 200)
+        )
 
     def point_at(self, inputs: Inputs) -> None:
         if isinstance(inputs, SparseRows):
@@ -178,7 +182,7 @@ class Program:
         """Run the job from its start, in slices short enough for Ctrl-C to be heard."""
         job = self.job
         job.epoch = job.start = job.done = job.step = 0
-        while not (self._run_together() if self.threads > 1 else self._run(self._address)):
+        while not (self._run_threaded() if self.threads > 1 else self._run(self._address)):
             if between:
                 between(self._rows_done())
 
@@ -192,25 +196,27 @@ class Program:
     def run_again(self) -> float:
         """Repeat a `run_once` of a single pass that finished, with the least Python."""
         self.job.epoch = 0
-        self._run_together() if self.threads > 1 else self._run(self._address)
+        self._run_threaded() if self.threads > 1 else self._run(self._address)
         return self._losses[0]
 
     def _rows_done(self) -> int:
         job = self.job
         return int(job.epoch * job.rows + job.start + job.done)
 
-    def _run_together(self) -> int:
+    def _run_threaded(self) -> int:
         before, started = self._rows_done(), time.perf_counter()
-        helpers = team.lease(self.threads, self.target) if self._pacer.together else []
+        helpers = (
+            helper_pool.lease(self.threads, self.target) if self._autotuner.use_helpers else []
+        )
         try:
             self.job.helpers = len(helpers)
             for index, helper in enumerate(helpers):
                 self._mailboxes[index] = helper.address
             finished = int(self._run(self._address))
         finally:
-            team.release(helpers)
+            helper_pool.release(helpers)
         rows = self._rows_done() - before
-        self._pacer.record(rows, time.perf_counter() - started)
+        self._autotuner.record(rows, time.perf_counter() - started)
         return finished
 
 

@@ -1,7 +1,7 @@
 """Checks that a large array is finite as fast as memory can be read."""
 
 from clearprop.core.arrays import Array, require_finite
-from clearprop.cpu.program import Program
+from clearprop.cpu.program import CpuProgram
 from clearprop.cpu.stages import Work
 from clearprop.cpu.target import current_target
 
@@ -12,7 +12,7 @@ _LARGE = 2**19
 def scan_finite(matrix: Array, name: str, threads: int | None = None) -> None:
     """`require_finite` for a contiguous matrix of floats."""
     if matrix.size >= _LARGE:
-        program = Program(current_target(matrix.dtype.name), threads, parallel=True)
+        program = CpuProgram(current_target(matrix.dtype.name), threads, parallel=True)
         (rows, width), pieces, works = matrix.shape, program.threads, []
         for piece in range(pieces):
             op = program.op(("inputs.scan",), n=width, total=program.total())

@@ -12,24 +12,26 @@ from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
 from clearprop.cpu import native, records
 from clearprop.cpu.backward import Backward
-from clearprop.cpu.cut import UPDATE_COST, Cut
 from clearprop.cpu.forward import Forward
-from clearprop.cpu.program import Program, address
+from clearprop.cpu.program import CpuProgram, address
 from clearprop.cpu.target import current_target
+from clearprop.cpu.work_split import UPDATE_COST, WorkSplit
 
 _REDUCTIONS = {"sum": records.SUM, "mean": records.MEAN, "batch_mean": records.BATCH_MEAN}
 
 
-def _program(parameters: Parameters, step: Step, cut: Cut, threads: int | None) -> Program:
+def _program(
+    parameters: Parameters, step: Step, split: WorkSplit, threads: int | None
+) -> CpuProgram:
     architecture = parameters.architecture
-    program = Program.for_network(architecture, cut, threads)
+    program = CpuProgram.for_network(architecture, split, threads)
     job = program.job
     job.keep, job.floor = architecture.smoothing(step.label_smoothing)
     job.huber_delta, job.ceiling = architecture.huber_delta, step.loss_ceiling
     return program
 
 
-def _point_at(program: Program, data: Dataset, order: Array | None) -> None:
+def _point_at(program: CpuProgram, data: Dataset, order: Array | None) -> None:
     job, labelled = program.job, data.targets.ndim == 1
     program.point_at(data.inputs)
     targets = address(data.targets)
@@ -37,7 +39,7 @@ def _point_at(program: Program, data: Dataset, order: Array | None) -> None:
     job.weights, job.order = address(data.weights), address(order)
 
 
-class Trainer:
+class CpuTrainer:
     """The CPU's `core.device.Trainer`. It serves one caller at a time."""
 
     def __init__(
@@ -48,18 +50,18 @@ class Trainer:
         sparse: bool,
         threads: int | None,
     ) -> None:
-        cut = Cut.of(parameters, step.batch_size, learning=True, sparse=sparse)
+        split = WorkSplit.of(parameters, step.batch_size, learning=True, sparse=sparse)
         if step.update is None or step.input_scale:  # The first layer's update cannot be fused.
-            cut = replace(cut, online=False)
-        self._program = program = _program(parameters, step, cut, threads)
+            split = replace(split, online=False)
+        self._program = program = _program(parameters, step, split, threads)
         self._parameters, self._step, self._threads = parameters, step, threads
         self._dropout = any(step.dropout)
-        forward = Forward(program, parameters, cut, step.dropout)
+        forward = Forward(program, parameters, split, step.dropout)
         backward = Backward(forward, step, memory)
-        each_pass = cut.arrange(lambda shard: [*forward.stages(), *backward.stages(shard)])
-        step_cost = UPDATE_COST * len(parameters.buffer) // cut.line + 200
-        row_cost = cut.row_cost + step_cost // step.batch_size
-        program.assemble(each_pass, [backward.closing_stage()], cut.span, row_cost)
+        each_pass = split.arrange(lambda shard: [*forward.stages(), *backward.stages(shard)])
+        step_cost = UPDATE_COST * len(parameters.buffer) // split.line + 200
+        row_cost = split.row_cost + step_cost // step.batch_size
+        program.assemble(each_pass, [backward.closing_stage()], split.span, row_cost)
         self.gradient = backward.gradient[: len(parameters.buffer)]
         """If the step has no update: the last batch's gradient, without the L2 penalty's."""
 
@@ -95,10 +97,10 @@ class Trainer:
 
     def evaluator(self, data: Dataset) -> Callable[[], float]:
         sparse = isinstance(data.inputs, SparseRows)
-        cut = Cut.of(self._parameters, len(data), learning=False, sparse=sparse)
-        program = _program(self._parameters, self._step, cut, self._threads)
-        forward = Forward(program, self._parameters, cut)
-        program.assemble(cut.arrange(lambda _: forward.stages()), [], cut.span, cut.row_cost)
+        split = WorkSplit.of(self._parameters, len(data), learning=False, sparse=sparse)
+        program = _program(self._parameters, self._step, split, self._threads)
+        forward = Forward(program, self._parameters, split)
+        program.assemble(split.arrange(lambda _: forward.stages()), [], split.span, split.row_cost)
         _point_at(program, data, data.chosen)
         return lambda: program.run_once(len(data))  # It keeps `data` alive for the program.
 

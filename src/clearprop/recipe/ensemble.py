@@ -13,7 +13,7 @@ from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.core.parameters import Parameters, lay_out
 from clearprop.cpu.predictor import Predictor
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 from clearprop.recipe import blend
 from clearprop.recipe.options import MAX_WEIGHTS, FitOptions
 from clearprop.recipe.problem import Problem

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from clearprop.core.arrays import Array
-from clearprop.cpu.team import allowed_cores, is_confined
+from clearprop.cpu.threads import allowed_cores, is_confined
 from clearprop.io.cells import Cells
 from clearprop.io.partitions import Part, Parts
 from clearprop.io.partitions.lazy import WorkerPart

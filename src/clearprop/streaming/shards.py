@@ -14,7 +14,7 @@ import numpy as np
 from clearprop.columns.encoder import Encoder, Expansion
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 from clearprop.io.cells import Cells
 from clearprop.recipe.problem import Problem
 from clearprop.streaming.rows import CHANGED, Reader, Rows

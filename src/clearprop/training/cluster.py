@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clearprop.cpu.team import is_confined, one_thread
+from clearprop.cpu.threads import is_confined, one_thread
 from clearprop.training.loop import Report
 
 Client = Any

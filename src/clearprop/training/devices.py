@@ -8,7 +8,7 @@ from clearprop.core.dataset import Dataset, SparseRows
 from clearprop.core.device import Trainer
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
-from clearprop.cpu.team import team
+from clearprop.cpu.threads import helper_pool
 from clearprop.training.settings import Settings
 from clearprop.training.state import State
 
@@ -26,7 +26,7 @@ def trainer_for(
     if settings.device == "cpu":
         sparse = isinstance(data.inputs, SparseRows)
         key, trainer = state.take_trainer(parameters, step, sparse, settings.threads)
-        with team.training():
+        with helper_pool.training():
             yield trainer
         if not step.input_scale:  # A trainer with a scale holds its own copy of the first layer.
             state.keep(key, trainer)

@@ -12,7 +12,7 @@ from clearprop.core.device import Trainer
 from clearprop.core.optimizers import LBFGS
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
-from clearprop.cpu import trainer as cpu
+from clearprop.cpu.trainer import CpuTrainer
 from clearprop.training.history import Stop
 from clearprop.training.monitor import Monitor
 from clearprop.training.settings import Settings
@@ -29,7 +29,7 @@ def minimize(
 ) -> Stop:
     """Each iteration is an epoch, whose recorded loss is the one after it."""
     assert isinstance(settings.optimizer, LBFGS)
-    assert isinstance(trainer, cpu.Trainer)
+    assert isinstance(trainer, CpuTrainer)
     buffer, history, planned = parameters.buffer, monitor.history, settings.epochs_for(len(data))
     places, decays = _unpadded(parameters, step)
     order, no_rate = data.rows[None], np.zeros(1)

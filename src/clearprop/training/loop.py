@@ -26,7 +26,7 @@ Report = Callable[[float, float | None], None]
 _Plan = Callable[[int], tuple[Array | Epochs, Array]]
 
 
-class Pilot(Protocol):
+class Controller(Protocol):
     """A caller's own row orders, rates and stopping rule, in place of the settings'."""
 
     def next_epochs(self, most: int) -> tuple[Array, Array]:
@@ -46,7 +46,7 @@ def train(
     data: Dataset,
     settings: Settings,
     validation: Dataset | None = None,
-    pilot: Pilot | None = None,
+    controller: Controller | None = None,
     report: Report | None = None,
 ) -> History:
     """Train `parameters` in place. However it ends, their values are finite."""
@@ -54,7 +54,7 @@ def train(
     step = settings.step_for(architecture, len(data))
     if settings.patience is not None and validation is None:
         raise ValueError("patience needs validation rows, such as validation=0.1.")
-    callback = pilot.review if pilot else settings.callback
+    callback = controller.review if controller else settings.callback
     monitor = Monitor(parameters, data, validation, settings, step, callback)
     bar = ProgressBar(settings.progress)
     report = report or bar.update
@@ -67,8 +67,8 @@ def train(
                 stop = minimize(parameters, trainer, data, settings, step, monitor, report)
             else:
                 plan = (
-                    pilot.next_epochs
-                    if pilot
+                    controller.next_epochs
+                    if controller
                     else _scheduled(architecture, state, len(data), settings, step, monitor.history)
                 )
                 stop = _descend(trainer, state, data, settings, plan, monitor, report)

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from functools import partial
 
 from clearprop import gpu
-from clearprop.cpu.team import allowed_cores, is_confined
+from clearprop.cpu.threads import allowed_cores, is_confined
 from clearprop.training.cluster import current_client, spread
 from clearprop.training.loop import Report
 from clearprop.training.progress import ProgressBar

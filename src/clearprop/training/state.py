@@ -5,7 +5,7 @@ from typing import Any
 
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Scaling, Step
-from clearprop.cpu.trainer import Trainer
+from clearprop.cpu.trainer import CpuTrainer
 
 _SPARE_PLANS, _SMALL = 8, 2**20
 """A network of under this many bytes keeps the plans for several batch sizes."""
@@ -17,7 +17,7 @@ class State:
     """With the number of an epoch or a step, it fixes the order of rows and the dropout."""
     epochs: int = 0
     memory: Memory | None = None
-    _idle: list[tuple[object, Trainer]] = field(default_factory=list, repr=False, compare=False)
+    _idle: list[tuple[object, CpuTrainer]] = field(default_factory=list, repr=False, compare=False)
 
     def memory_for(self, parameters: Parameters, step: Step) -> Memory | None:
         """The optimiser's memory, which starts afresh when the rule changes.
@@ -34,7 +34,7 @@ class State:
 
     def take_trainer(
         self, parameters: Parameters, step: Step, sparse: bool, threads: int | None
-    ) -> tuple[object, Trainer]:
+    ) -> tuple[object, CpuTrainer]:
         """A CPU trainer for this step, and the key under which `keep` saves it for the next call.
 
         Planning takes longer than a short run, such as a single row of online learning.
@@ -45,9 +45,9 @@ class State:
             if self._idle[at][0] == key:
                 return self._idle.pop(at)
         del self._idle[: -_SPARE_PLANS if parameters.buffer.nbytes < _SMALL else None]
-        return key, Trainer(parameters, step, self.memory, sparse, threads)
+        return key, CpuTrainer(parameters, step, self.memory, sparse, threads)
 
-    def keep(self, key: object, trainer: Trainer) -> None:
+    def keep(self, key: object, trainer: CpuTrainer) -> None:
         self._idle.append((key, trainer))
 
     def forget(self) -> None:

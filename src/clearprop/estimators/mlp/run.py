@@ -80,7 +80,7 @@ class Run:
         self._begin(incremental)
         train = partial(loop.train, weights.parameters, weights.state, self._data, settings)
         try:
-            history = train(self._validation, pilot=self, report=self._report)
+            history = train(self._validation, controller=self, report=self._report)
         except DivergenceError as error:
             raise DivergenceError(
                 "Solver produced non-finite parameter weights. The input data may contain large "

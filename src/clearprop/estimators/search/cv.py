@@ -10,7 +10,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 from clearprop.estimators.search.gathering import gathered
 from clearprop.estimators.search.trials import run_trials
 from clearprop.model import Model, as_model

@@ -26,7 +26,7 @@ Tile = tuple[range, range]
 
 
 @dataclass(frozen=True)
-class Cut:
+class WorkSplit:
     """A batch is taken in passes of `span` rows, and a pass is divided in one of two ways.
 
     With several `shards`, each takes a share of the rows through the whole network, `block` rows
@@ -50,7 +50,7 @@ class Cut:
     """Whether the first layer's update also goes forward for the next row. See `kernels.online`."""
 
     @classmethod
-    def of(cls, parameters: Parameters, rows: int, learning: bool, sparse: bool) -> Cut:
+    def of(cls, parameters: Parameters, rows: int, learning: bool, sparse: bool) -> WorkSplit:
         line = LINE // parameters.buffer.itemsize
         sizes, weights = parameters.architecture.sizes, len(parameters.buffer) // line
         activations = sum(-(-size // line) for size in sizes[1:])

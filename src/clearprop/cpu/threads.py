@@ -60,7 +60,7 @@ def yield_core() -> int:
     return 0
 
 
-class Helper:
+class HelperThread:
     """A thread that watches its mailbox while leased, and sleeps soon after."""
 
     def __init__(self, target: Target) -> None:
@@ -85,7 +85,7 @@ class Helper:
         self._thread.join()
 
 
-class Team:
+class HelperPool:
     """The process's helpers. Trainings that run at once divide the cores between them."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ class Team:
     def reset(self) -> None:
         """Forget every helper, as a forked child must: it has none of its parent's threads."""
         self._lock = threading.Lock()
-        self._idle: list[Helper] = []
+        self._idle: list[HelperThread] = []
         self._trainings: set[object] = set()
 
     @contextlib.contextmanager
@@ -107,17 +107,19 @@ class Team:
         finally:
             self._trainings.discard(token)
 
-    def lease(self, threads: int, target: Target) -> list[Helper]:
+    def lease(self, threads: int, target: Target) -> list[HelperThread]:
         """Helpers for a caller that may use `threads` threads, its own included."""
         count = 0 if is_confined() else threads // max(len(self._trainings), 1) - 1
         with self._lock:
-            helpers = [self._idle.pop() if self._idle else Helper(target) for _ in range(count)]
+            helpers = [
+                self._idle.pop() if self._idle else HelperThread(target) for _ in range(count)
+            ]
         for helper in helpers:
             helper.mailbox.leased = True
             helper.wake()
         return helpers
 
-    def release(self, helpers: list[Helper]) -> None:
+    def release(self, helpers: list[HelperThread]) -> None:
         for helper in helpers:
             helper.mailbox.leased = False
         self._idle.extend(reversed(helpers))  # The same ones come back in the same order.
@@ -127,7 +129,7 @@ class Team:
             self._idle.pop().close()
 
 
-team = Team()
-atexit.register(team.close)
+helper_pool = HelperPool()
+atexit.register(helper_pool.close)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=team.reset)
+    os.register_at_fork(after_in_child=helper_pool.reset)

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from clearprop.cpu import native
-from clearprop.cpu.team import allowed_cores
+from clearprop.cpu.threads import allowed_cores
 
 PREDICT = "import sys, clearprop as cp; print(cp.Network(2, 1)([0, 0])[0], 'numba' in sys.modules)"
 TRAIN = """

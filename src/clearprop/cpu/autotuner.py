@@ -13,10 +13,10 @@ WAKING = 6e-3
 """Seconds that helpers have to show their worth. An idle virtual core takes up to 4 ms to wake."""
 
 
-class Pacer:
+class Autotuner:
     def __init__(self, first_trial: int) -> None:
         """It starts with helpers, and first tries doing without after that many windows."""
-        self.together = True
+        self.use_helpers = True
         """Whether the next slice should use helpers."""
         self._rows, self._seconds, self._since_change = 0, 0.0, 0.0
         self._usual, self._until_trial, self._tried = math.inf, max(first_trial, 3), 0
@@ -28,7 +28,7 @@ class Pacer:
             return
         pace, self._rows, self._seconds = self._seconds / self._rows, 0, 0.0
         winning = not self._until_trial and pace < self._usual
-        if self.together and self._since_change < WAKING and not winning:
+        if self.use_helpers and self._since_change < WAKING and not winning:
             return
         if self._until_trial:
             self._carry_on(pace)
@@ -36,7 +36,7 @@ class Pacer:
             self._judge(pace)
 
     def _change(self) -> None:
-        self.together, self._since_change = not self.together, 0.0
+        self.use_helpers, self._since_change = not self.use_helpers, 0.0
 
     def _carry_on(self, pace: float) -> None:
         self._until_trial -= 1
@@ -54,5 +54,5 @@ class Pacer:
         loss = max(pace, self._usual) / min(pace, self._usual) - 1
         if pace > self._usual:
             self._change()
-        self._until_trial = int(min(20 + 200 * loss, 1000 if self.together else 100))
+        self._until_trial = int(min(20 + 200 * loss, 1000 if self.use_helpers else 100))
         self._usual, self._tried = math.inf, 0
