@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import polars as pl
-import pytest
 from databases import create_table
+from needs import need_onnxruntime
 
 import clearprop as cp
 from clearprop.model import as_model
@@ -25,7 +25,7 @@ def run_onnx(model, frame):
     """The outputs by name. The frame is fed as docs/export.md says."""
     proto = cp.to_onnx(model)
     onnx.checker.check_model(proto, full_check=True)
-    onnxruntime = pytest.importorskip("onnxruntime", reason="ONNX Runtime has no 3.15 build yet")
+    onnxruntime = need_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)

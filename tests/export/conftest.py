@@ -1,30 +1,9 @@
-import os
 import sqlite3
 from contextlib import closing
 
 import duckdb
-import psycopg
 import pytest
-from databases import programs, running_server
 from runtimes import DIALECTS, run_onnx, run_sql
-
-
-@pytest.fixture(scope="session")
-def address():
-    """Of a PostgreSQL database, for a role that is no superuser."""
-    if programs() is None:
-        reason = "no PostgreSQL server program: initdb is not installed"
-        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
-    with running_server() as address:
-        yield address
-
-
-@pytest.fixture
-def postgres(address):
-    """A connection to that database, emptied."""
-    with psycopg.connect(address, autocommit=True) as connection:
-        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-        yield connection
 
 
 @pytest.fixture(name="duckdb")
