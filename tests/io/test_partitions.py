@@ -17,10 +17,11 @@ from polars.testing import assert_frame_equal
 from clearprop import read_table
 from clearprop.columns.schema import Column
 from clearprop.columns.typed_table import read_cells
-from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.cells import ReadOptions
 from clearprop.io.formats import delimited
 from clearprop.io.formats.records import Records
-from clearprop.io.partitions import Parts, open_parts, open_table, parquet
+from clearprop.io.opening import open_table
+from clearprop.io.partitions import parquet
 
 ROWS = 600
 TABLE = pl.DataFrame(
@@ -35,7 +36,7 @@ CSV = TABLE.write_csv()
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setenv("CLEARPROP_STREAM_BYTES", "12000")
+    monkeypatch.setenv("CLEARPROP_STREAM_BYTES", "9000")
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 2000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS_A_COLUMN", 0)
 
@@ -72,13 +73,14 @@ SPELLINGS = {
 @pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
 def test_parts_pickled_and_read_in_any_order_give_the_whole_file(tmp_path, content):
     path = written(tmp_path, content)
-    parts, whole = open_table(path), read_cells(path)
+    parts, whole = open_table(path), read_cells(path.read_bytes())
     assert len(parts) > 10
     pickles = [pickle.dumps(part) for part in parts]
     assert max(map(len, pickles)) < 2000
     cells = parts.joined([pickle.loads(each).read() for each in reversed(pickles)][::-1])
     assert_frame_equal(cells.frame.cast({"id": int}), TABLE)
-    assert (cells.notes, cells.options) == (whole.notes, whole.options)
+    assert list(map(str, cells.notes)) == list(map(str, whole.notes))
+    assert cells.options == whole.options
 
 
 @pytest.mark.parametrize(("group_rows", "huge"), [(7, 10**9), (250, 10**9), (250, 1000)])
@@ -93,7 +95,7 @@ def test_row_groups_of_any_size_give_bounded_parts(tmp_path, monkeypatch, group_
 
 
 def test_a_last_row_that_only_says_total_is_data(tmp_path):
-    assert open_parts(written(tmp_path, CSV + "5,1.5,Total\n")).whole().frame.height == ROWS + 1
+    assert open_table(written(tmp_path, CSV + "5,1.5,Total\n")).whole().frame.height == ROWS + 1
 
 
 @settings(max_examples=500)
@@ -108,10 +110,10 @@ def test_rows_end_where_the_csv_module_ends_them(text, ending):
 
 def test_size_decides_what_is_streamed(tmp_path, monkeypatch):
     path = written(tmp_path, pl.DataFrame(np.zeros((1000, 2), np.int8)))
-    for limit, kind in ("16000", Cells), ("15999", Parts):
+    for limit, streamed in ("16000", False), ("15999", True):
         monkeypatch.setenv("CLEARPROP_STREAM_BYTES", limit)
-        assert isinstance(open_table(path), kind)
-        assert isinstance(open_table(pl.scan_parquet(path)), kind)
+        assert open_table(path).streamed == streamed
+        assert open_table(pl.scan_parquet(path)).streamed == streamed
     monkeypatch.setenv("CLEARPROP_STREAM_BYTES", "1GB")
     with pytest.raises(ValueError, match="CLEARPROP_STREAM_BYTES is a number of bytes"):
         open_table(path)
@@ -133,23 +135,23 @@ def test_one_cell_anywhere_settles_the_order_of_every_date(tmp_path, at):
     cells = ["01/02/2024"] * 900
     cells[at] = "13/02/2024"
     path = written(tmp_path, "n,day\n" + "".join(f"1,{cell}\n" for cell in cells))
-    days = converted(open_parts(path), Column("day", "date", day_first=False))
+    days = converted(open_table(path), Column("day", "date", day_first=False))
     assert set(days.dt.month()) == {2}
 
 
 def test_a_late_cell_settles_the_decimal_mark_of_every_part(tmp_path):
     path = written(tmp_path, "n;x\n" + "1;1,250\n" * 900 + "1;2,5\n" * 100)
-    assert set(converted(open_parts(path), Column("x", "number"))) == {1.25, 2.5}
+    assert set(converted(open_table(path), Column("x", "number"))) == {1.25, 2.5}
 
 
 def test_a_part_alone_follows_the_column_that_it_is_given(tmp_path):
-    part = open_parts(written(tmp_path, "n;x\n" + "1;1,250\n1;2,5\n" * 900))[3]
+    part = open_table(written(tmp_path, "n;x\n" + "1;1,250\n1;2,5\n" * 900))[3]
     assert set(part.read().convert(Column("x", "number", decimal=".")).values) == {1250, 2.5}
 
 
 def test_a_stray_yes_among_gaps_is_no_number(tmp_path):
     path = written(tmp_path, "n,x\n" + "1,\n" * 300 + "1,y\n" + "1,\n" * 300 + "1,5\n")
-    assert converted(open_parts(path), Column("x", "number")).drop_nulls().to_list() == [5]
+    assert converted(open_table(path), Column("x", "number")).drop_nulls().to_list() == [5]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +160,7 @@ def test_a_stray_yes_among_gaps_is_no_number(tmp_path):
 def test_an_error_names_the_part_and_the_line_of_the_file(tmp_path, fault, message):
     path = written(tmp_path, "a,b,c\n" + "1,2,3\n" * 900 + f"{fault}\n" + "1,2,3\n" * 200)
     with pytest.raises(ValueError, match=f"table(, lines .*)?: .*{message}"):
-        open_parts(path).whole()
+        open_table(path).whole()
 
 
 def test_a_folder_is_one_table_whatever_lies_beside_the_data(tmp_path):
@@ -205,10 +207,10 @@ def test_a_lazy_query_runs_once():
         return frame
 
     lazy = TABLE.lazy().map_batches(counted, streamable=True).filter(pl.col("id") >= 5)
-    parts = open_parts(lazy, ReadOptions(day_first=True))
+    parts = open_table(lazy, ReadOptions(day_first=True))
     assert len(parts) > 10
     assert_frame_equal(parts.whole().frame, TABLE[5:])
-    assert (sum(seen), parts.options.day_first) == (ROWS, True)
+    assert (sum(seen), parts.header.options.day_first) == (ROWS, True)
 
 
 @pytest.mark.parametrize("clustered", [False, True])
@@ -219,7 +221,7 @@ def test_a_dask_frame_is_read_here_or_where_it_lies(clustered):
     table = frames.from_pandas(TABLE.to_pandas(), npartitions=4)
     cluster = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
     with Client(**cluster) if clustered else nullcontext():
-        parts = open_parts(table[table["id"] >= 200])
+        parts = open_table(table[table["id"] >= 200])
         assert_frame_equal(parts.whole().frame, TABLE[200:])
         if clustered:
             assert_frame_equal(parts.joined(p.task().compute() for p in parts).frame, TABLE[200:])

@@ -35,7 +35,7 @@ from clearprop.storage.atomic import is_stream, replacing
 
 if TYPE_CHECKING:
     from clearprop.io.cells import Cells
-    from clearprop.io.partitions import Parts
+    from clearprop.io.table import Table
     from clearprop.problem.study import Outcome, Roles, Study
     from clearprop.storage.checkpoint import Checkpoint
 
@@ -127,7 +127,7 @@ def fit(
 
     with _connected(scheduler, device):
         table = open_input(file, reading)
-        header = _header(table)
+        header = table.header
         roles, kinds = _roles(header, target, drop, group, time), _kinds(header, kind)
         if output is None:
             _protect(path, roles)
@@ -197,15 +197,8 @@ def _connected(scheduler: str | None, device: str) -> Iterator[None]:
             ) from error
 
 
-def _header(table: Cells | Parts) -> Cells:
-    """Cells in which columns can be found by name."""
-    from clearprop.io.cells import Cells
-
-    return table if isinstance(table, Cells) else table.header
-
-
 def _plan(
-    table: Cells | Parts,
+    table: Table,
     roles: Roles,
     task: Task | None,
     kinds: dict[str | int, Any],
@@ -214,12 +207,13 @@ def _plan(
 ) -> tuple[Study, str, dict[str, Any]]:
     """The study, and what was read: as a line, and as facts."""
     from clearprop.cli.summary import file_facts
-    from clearprop.io.cells import Cells
     from clearprop.problem.study import plan_study
 
-    if isinstance(table, Cells):
-        read, facts = describe_input(table), file_facts(table, table.frame.height)
-        return plan_study(table, roles, task, kinds, holdout, options.seed), read, facts
+    if not table.streamed:
+        for note in (cells := table.whole()).notes:
+            note.warn()
+        read, facts = describe_input(cells), file_facts(cells, cells.frame.height)
+        return plan_study(cells, roles, task, kinds, holdout, options.seed), read, facts
 
     from clearprop.streaming.study import plan_streamed_study
     from clearprop.streaming.survey import survey

@@ -18,7 +18,7 @@ from clearprop.cli.reading import (
     with_reading,
 )
 from clearprop.cli.terminal import JsonFlag, counted, say
-from clearprop.cli.writing import check_outputs, table_format, write_table
+from clearprop.cli.writing import check_outputs, opened
 from clearprop.export.answers import label_array, titles
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def predict(
     import polars as pl
 
     from clearprop.io.names import unique_names
-    from clearprop.io.partitions.spool import FrameSpool
+    from clearprop.io.spool import FrameSpool
+    from clearprop.io.writing import table_format, write_table
     from clearprop.problem.inputs import model_outputs
     from clearprop.problem.tally import tallying
 
@@ -88,7 +89,8 @@ def predict(
         if destination:
             destination.write(results, table.first, kept)
         else:
-            write_table(results, output, format)
+            with opened(output) as written:
+                write_table(results, written, format)
     if place := destination.table if destination else output:
         say(f"Wrote {counted(table.rows, 'row')} to {place}.")
 

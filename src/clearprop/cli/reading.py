@@ -3,7 +3,6 @@
 import inspect
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from itertools import chain
@@ -16,9 +15,8 @@ from clearprop.cli.database import is_database, read_database
 from clearprop.cli.terminal import counted
 
 if TYPE_CHECKING:
-    from clearprop.io.cells import Cells, ReadOptions
-    from clearprop.io.partitions import Parts
-    from clearprop.io.source import Source
+    from clearprop.io.cells import Cells
+    from clearprop.io.table import Table
     from clearprop.model import Model
 
 TABLE_HELP = "A table, a folder of them, - for standard input, or a PostgreSQL URL."
@@ -82,50 +80,17 @@ def layer_sizes(typed: str) -> tuple[int, ...]:
 
 def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
     """All the cells of a file, to fit to or for `model`. What was skipped is told in notes."""
-    from clearprop.columns.typed_table import read_cells
-
-    return _opened(read_cells, file, reading, model)
-
-
-def open_input(file: str, reading: Reading, model: Model | None = None) -> Cells | Parts:
-    """As `read_input`, but a large table stays where it is, as parts."""
-    from clearprop.io.partitions import open_table
-
-    return _opened(open_table, file, reading, model)
+    cells = open_input(file, reading, model).whole()
+    for note in cells.notes:
+        note.warn()
+    return cells
 
 
-class Pass:
-    """One pass over a table's cells, in parts if it is large. It tells what was skipped once."""
-
-    def __init__(self, table: Cells | Parts) -> None:
-        from clearprop.io.partitions import Parts
-
-        self._parts = table if isinstance(table, Parts) else None
-        self._rest = table.cells() if isinstance(table, Parts) else iter([table])
-        self.first, self.rows = next(self._rest), 0
-
-    def __iter__(self) -> Iterator[Cells]:
-        from clearprop.io.cells import Events, added_events, event_notes
-
-        events: Events = {}
-        for cells in chain([self.first], self._rest):
-            self.rows += cells.frame.height
-            events = added_events(events, cells.events)
-            yield cells
-        if self._parts:
-            _tell(event_notes(events))
-
-    def describe(self) -> str:
-        return describe_input(self.first, self.rows, len(self._parts or ()))
-
-
-def _opened[Opened](
-    reader: Callable[[Source, ReadOptions], Opened],
-    file: str,
-    reading: Reading,
-    model: Model | None,
-) -> Opened | Cells:
-    from clearprop.io.cells import Cells, ReadOptions
+def open_input(file: str, reading: Reading, model: Model | None = None) -> Table:
+    """As `read_input`, but a large table stays where it is, as partitions."""
+    from clearprop.io.cells import ReadOptions
+    from clearprop.io.opening import open_table
+    from clearprop.io.table import Table
 
     if reading["separator"] in ("tab", "\\t"):
         reading = reading | {"separator": "\t"}
@@ -133,16 +98,24 @@ def _opened[Opened](
     source = [fields.pop(name) for name in ("table", "query", "schema")]
     options = ReadOptions(**fields, expected=model.input_names if model else ())
     if is_database(file, reading):
-        return read_database(file, options, *source)
-    table = reader(sys.stdin.buffer if file == "-" else file, options)
-    if isinstance(table, Cells):
-        _tell(table.notes)
-    return table
+        return Table.of(read_database(file, options, *source))
+    return open_table(sys.stdin.buffer if file == "-" else file, options)
 
 
-def _tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        warnings.warn(note, stacklevel=1)
+class Pass:
+    """One pass over a table's cells, in parts if it is large. It tells what was skipped once."""
+
+    def __init__(self, table: Table) -> None:
+        self._parts, self._rest = len(table) * table.streamed, table.cells()
+        self.first, self.rows = next(self._rest), 0
+
+    def __iter__(self) -> Iterator[Cells]:
+        for cells in chain([self.first], self._rest):
+            self.rows += cells.frame.height
+            yield cells
+
+    def describe(self) -> str:
+        return describe_input(self.first, self.rows, self._parts)
 
 
 def limit_threads(threads: int | None) -> None:

@@ -7,8 +7,7 @@ import polars as pl
 
 from clearprop.columns.schema import respelt
 from clearprop.io.cells import Cells, ReadOptions
-from clearprop.io.formats.detect import read_file
-from clearprop.io.partitions.opening import is_folder, open_parts
+from clearprop.io.opening import open_table
 from clearprop.io.source import Source
 from clearprop.io.spellings import words
 
@@ -20,7 +19,7 @@ def read_table(source: Source, *, encoding: str | None = None, **options: Any) -
     column, are reported as warnings. A file that is damaged or ambiguous raises ValueError.
     """
     cells = read_cells(source, ReadOptions(encoding=encoding, **options))
-    notes = list(cells.notes)
+    notes = list(map(str, cells.notes))
     frame = pl.DataFrame([_typed(cells, name, notes) for name in cells.frame.columns])
     for note in notes:
         warnings.warn(note, stacklevel=2)
@@ -29,9 +28,7 @@ def read_table(source: Source, *, encoding: str | None = None, **options: Any) -
 
 def read_cells(source: Source, options: ReadOptions | None = None) -> Cells:
     """Read a table's cells, leaving their columns to be typed by the caller."""
-    if is_folder(source):
-        return open_parts(source, options).whole()
-    return read_file(source, options or ReadOptions())
+    return open_table(source, options).whole()
 
 
 def _typed(cells: Cells, name: str, notes: list[str]) -> pl.Series:

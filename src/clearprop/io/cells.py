@@ -1,6 +1,6 @@
 """A file's cells before they are typed, and the options that settle how it is read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -16,14 +16,13 @@ from clearprop.columns.schema import (
     infer_column,
     shown_mark,
 )
+from clearprop.core.messages import Note
 from clearprop.io.names import find_column, fold_name
 from clearprop.io.spellings import numbers, words
 from clearprop.io.spellings.numbers import Mark
 from clearprop.io.survey import Survey
 
 Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
-Events = dict[str, tuple[int, str]]
-"""What was skipped or repaired: how often, and first where."""
 
 _SURVEYED_ROWS = 200
 
@@ -32,19 +31,25 @@ class NoRowsError(ValueError):
     """A file is empty, which is no fault if it is one of many."""
 
 
-def added_events(events: Events, more: Events) -> Events:
-    total = dict(events)
-    for what, (count, where) in more.items():
-        so_far, first = total.get(what, (0, where))
-        total[what] = so_far + count, first
-    return total
+class ReadNote(Note):
+    """`what` was skipped or repaired, `count` times. `where` is the first place."""
+
+    def __init__(self, what: str, where: str, count: int = 1) -> None:
+        self.what, self.where, self.count = what, where, count
+        super().__init__(f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str, int]]:
+        return type(self), (self.what, self.where, self.count)
 
 
-def event_notes(events: Events) -> tuple[str, ...]:
-    return tuple(
-        f"{what}: {count:,} ({'first: ' if count > 1 else ''}{where})"
-        for what, (count, where) in events.items()
-    )
+def summed(notes: Iterable[ReadNote]) -> tuple[ReadNote, ...]:
+    """One note for each kind of thing that happened, with the total count."""
+    totals: dict[str, ReadNote] = {}
+    for note in notes:
+        first = totals.get(note.what)
+        total = first and ReadNote(note.what, first.where, first.count + note.count)
+        totals[note.what] = total or note
+    return tuple(totals.values())
 
 
 @dataclass(frozen=True)
@@ -93,20 +98,16 @@ class Cells:
 
     frame: pl.DataFrame
     options: ReadOptions  # as given, with the format, encoding, separator and header as found
-    events: Events = field(default_factory=dict)
+    notes: tuple[ReadNote, ...] = ()  # what was skipped or repaired
     targets: tuple[str, ...] = ()  # the columns that the format itself marks as outputs
     kinds: dict[str, Kind] = field(default_factory=dict)  # the kinds that the format declares
     is_part: bool = False  # If so, these cells alone settle no spelling.
     survey: Survey | None = None  # of the table that they are a part of
     first_row: int = 0  # the rows above them there
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return event_notes(self.events)
-
     def without_totals(self) -> Self:
-        events = added_events(self.events, {"rows of totals skipped": (1, "the last row")})
-        return replace(self, frame=self.frame.head(-1), events=events)
+        note = ReadNote("rows of totals skipped", "the last row")
+        return replace(self, frame=self.frame.head(-1), notes=(*self.notes, note))
 
     def renamed(self, names: Sequence[str]) -> Self:
         """The cells under a header of these names."""

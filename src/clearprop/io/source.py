@@ -37,6 +37,7 @@ def open_binary(
         if magic(file).startswith(b"\x1f\x8b"):
             packed, file = file, stack.enter_context(temporary())
             _gunzip(packed, file)
+            file.seek(0)
         yield file
 
 

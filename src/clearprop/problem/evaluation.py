@@ -10,7 +10,7 @@ import numpy as np
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.io.names import fold_name
-from clearprop.io.partitions.spool import Spool
+from clearprop.io.spool import Spool
 from clearprop.model import Model, Target, Task
 from clearprop.problem.answers import read_answers
 from clearprop.problem.inputs import model_outputs, named_for

@@ -19,9 +19,9 @@ import numpy as np
 from clearprop.core.arrays import Array
 from clearprop.cpu.threads import allowed_cores, is_confined
 from clearprop.io.cells import Cells
-from clearprop.io.partitions import Part, Parts
-from clearprop.io.partitions.lazy import WorkerPart
-from clearprop.io.partitions.part import naming
+from clearprop.io.partitions.lazy import WorkerPartition
+from clearprop.io.partitions.partition import Partition, naming
+from clearprop.io.table import Table
 from clearprop.training.cluster import Client, current_client, in_slot, sending, share
 
 type Job[Result] = Callable[[Cells, int], Result]
@@ -37,11 +37,11 @@ class Crew(Protocol):
     def slots(self) -> int:
         """How many tasks it runs at once."""
 
-    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Table) -> Iterator[Result]:
         """The job's result for each part, in order."""
 
     def deal(
-        self, job: Job[Array], parts: Parts, depths: Sequence[int], last: Array, lanes: int
+        self, job: Job[Array], parts: Table, depths: Sequence[int], last: Array, lanes: int
     ) -> Sequence[Handle]:
         """Shards, of which each is its own slice of every part's pile and of the `last` pile.
 
@@ -67,7 +67,7 @@ class InProcess:
     def slots(self) -> int:
         return 1
 
-    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Table) -> Iterator[Result]:
         with ThreadPoolExecutor(self._threads, "clearprop") as pool:
             ahead: deque[Future[Result]] = deque()
             for at, part in enumerate(parts):  # Reading takes the most memory, so one at a time.
@@ -77,7 +77,7 @@ class InProcess:
             yield from (future.result() for future in ahead)
 
     def deal(
-        self, job: Job[Array], parts: Parts, depths: Sequence[int], last: Array, lanes: int
+        self, job: Job[Array], parts: Table, depths: Sequence[int], last: Array, lanes: int
     ) -> Sequence[Handle]:
         spill = _Spill(len(last), sum(depths) + last.shape[1], last.shape[2])
         for pile in self.map(job, parts):
@@ -139,7 +139,7 @@ class OnCluster:
         self._slots = max(sum(self._client.nthreads().values()), self._slots)
         return self._slots
 
-    def map[Result](self, job: Job[Result], parts: Parts) -> Iterator[Result]:
+    def map[Result](self, job: Job[Result], parts: Table) -> Iterator[Result]:
         with sending():
             futures = deque(self._client.compute(self._tasks(job, parts)))
         try:
@@ -151,7 +151,7 @@ class OnCluster:
             self._client.cancel(list(futures))
 
     def deal(
-        self, job: Job[Array], parts: Parts, depths: Sequence[int], last: Array, lanes: int
+        self, job: Job[Array], parts: Table, depths: Sequence[int], last: Array, lanes: int
     ) -> Sequence[Handle]:
         import dask.array as da
         import distributed
@@ -194,13 +194,13 @@ class OnCluster:
                 self._homes[lane] = min(threads, key=lambda at: (lanes[at] + 1) / threads[at])
                 lanes[self._homes[lane]] += 1
 
-    def _tasks(self, job: Job[Any], parts: Iterable[Part]) -> list[Any]:
+    def _tasks(self, job: Job[Any], parts: Iterable[Partition]) -> list[Any]:
         from dask.delayed import delayed
 
         shared, do = self.share(job), delayed(in_slot)
         return [
             do(_do, shared, part.name, part.task(), at)
-            if isinstance(part, WorkerPart)
+            if isinstance(part, WorkerPartition)
             # In one task, or Dask would move cells from the worker that read them to another.
             else do(partial(_read_and_do, part, at), shared)
             for at, part in enumerate(parts)
@@ -218,7 +218,7 @@ def _reaching_files() -> Iterator[None]:
         ) from error
 
 
-def _read_and_do[Result](part: Part, at: int, job: Job[Result]) -> Result:
+def _read_and_do[Result](part: Partition, at: int, job: Job[Result]) -> Result:
     return _do(job, part.name, part.read(), at)
 
 

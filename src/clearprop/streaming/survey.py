@@ -9,7 +9,7 @@ import polars as pl
 
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
-from clearprop.io.partitions import Parts
+from clearprop.io.table import Table
 from clearprop.recipe.options import MAX_CLASSES, FitOptions
 from clearprop.streaming.crews import Crew, crew_for
 
@@ -22,7 +22,7 @@ _MOST_DISTINCT = 2 * MAX_CLASSES
 
 @dataclass(frozen=True)
 class Survey:
-    parts: Parts
+    parts: Table
     crew: Crew
     seed: int
     rows: int
@@ -41,9 +41,9 @@ def draws_for(seed: int, part: int, rows: int) -> Array:
     return np.random.default_rng([seed, part]).random((2, rows))
 
 
-def survey(parts: Parts, targets: Sequence[str], options: FitOptions) -> Survey:
+def survey(parts: Table, targets: Sequence[str], options: FitOptions) -> Survey:
     seed, crew = options.seed, crew_for(options.device, options.threads)
-    wanted = np.clip(8 * FEWEST_ROWS * len(parts.columns), SAMPLE_BYTES, 3 * SAMPLE_BYTES)
+    wanted = np.clip(8 * FEWEST_ROWS * parts.header.frame.width, SAMPLE_BYTES, 3 * SAMPLE_BYTES)
     rate, rows = min(float(wanted) / parts.size, 1.0), 0
     samples, drawn = [], []
     distinct: list[Cells] = []
@@ -67,7 +67,7 @@ def _look(
     draws = draws_for(seed, at, rows := cells.frame.height)
     chosen = np.flatnonzero(draws[0] < rate)
     sample = replace(cells, frame=pl.DataFrame([apart(each[chosen]) for each in cells.frame]))
-    own = replace(cells, frame=cells.frame[targets], events={})
+    own = replace(cells, frame=cells.frame[targets], notes=())
     return rows, sample, draws[:, chosen], _distinct(own)
 
 

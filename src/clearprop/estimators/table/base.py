@@ -22,7 +22,7 @@ from clearprop.export.limits import COMPACT_WEIGHTS
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.frames import as_array, frame_cells, is_missing
 from clearprop.io.names import is_unnamed, unique_names
-from clearprop.io.partitions import Parts, is_lazy, open_parts
+from clearprop.io.opening import is_lazy, open_table
 from clearprop.model import Model, Target
 from clearprop.problem.inputs import model_outputs, streamed_outputs, training_columns
 from clearprop.problem.study import Roles
@@ -117,7 +117,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         return Table(names, columns, values, target, answers, weights, groups), attributes
 
     def _streamed(
-        self, parts: Parts, columns: dict[str, list[str]], y: Any, options: FitOptions
+        self, parts: Any, columns: dict[str, list[str]], y: Any, options: FitOptions
     ) -> tuple[Table, str, dict[str, Any]]:
         """As `_table`, with the table's digest. `columns` hold the arguments of `fit`."""
         from clearprop.streaming.rows import as_labels
@@ -188,7 +188,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Array:
         model, streamed = self.to_model(), is_lazy(X)
-        parts = open_parts(X, ReadOptions(day_first=self.day_first)) if streamed else None
+        parts = open_table(X, ReadOptions(day_first=self.day_first)) if streamed else None
         cells = parts.header if parts else _filled(frame_cells(X, self.day_first), X)
         by_name = cells.options.header and hasattr(self, "feature_names_in_")
         if not by_name and cells.frame.width != self.n_features_in_:

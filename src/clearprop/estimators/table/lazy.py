@@ -8,14 +8,15 @@ import polars as pl
 
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.frames import as_array, frame_cells
-from clearprop.io.partitions import Parts, is_lazy, open_table
+from clearprop.io.opening import is_lazy, open_table
+from clearprop.io.table import Table
 from clearprop.training.cluster import current_client
 
 Names = list[str]
 
 
 class Joined(NamedTuple):
-    table: Cells | Parts
+    table: Cells | Table
     columns: dict[str, Names]
     """The columns that hold each argument that was given."""
 
@@ -34,10 +35,10 @@ def join(X: Any, arguments: dict[str, Any], day_first: bool | None) -> Joined:
             )
     try:
         options = ReadOptions(day_first=day_first)
-        table = open_table(X, options) if is_lazy(X) else frame_cells(X, day_first)
+        opened = open_table(X, options) if is_lazy(X) else Table.of(frame_cells(X, day_first))
     except pl.exceptions.ShapeError:
         raise ValueError(f"X and {' and '.join(columns)} must have the same rows.") from None
-    known = table if isinstance(table, Cells) else table.header
+    table, known = opened if opened.streamed else opened.whole(), opened.header
     return Joined(table, {at: [known.series(n).name for n in own] for at, own in columns.items()})
 
 

@@ -74,7 +74,7 @@ def read_head(text: IO[str], options: ReadOptions) -> Head:
     return replace(head, margins=tuple(head.grid.margins(frame)), decimals=_decimals(frame))
 
 
-def read_part(text: IO[str], head: Head, lines_before: int, options: ReadOptions) -> Cells:
+def read_partition(text: IO[str], head: Head, lines_before: int, options: ReadOptions) -> Cells:
     grid = head.grid.emptied(noted=lines_before == head.lines)
     _add_blocks(grid, text, head, lines_before)
     return grid.part_cells(head.margins, replace(options, separator=head.dialect.separator))

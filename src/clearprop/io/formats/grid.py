@@ -10,7 +10,7 @@ from typing import Self
 import polars as pl
 
 from clearprop.columns.schema import Column, convert_column
-from clearprop.io.cells import Cells, Events, NoRowsError, ReadOptions
+from clearprop.io.cells import Cells, NoRowsError, ReadNote, ReadOptions
 from clearprop.io.formats.blocks import from_rows, stack
 from clearprop.io.formats.layout import VALUE, Row, find_layout
 from clearprop.io.limits import check_width
@@ -35,7 +35,7 @@ class Grid:
         self.names = unique_names(self._header or [""] * width)
         self.blocks: list[pl.DataFrame] = []
         self._folded_header = [cell.lower() for cell in self._header or ()]
-        self._events: Events = {}
+        self._events: dict[str, tuple[str, int]] = {}
         for row in skipped:
             self._note("lines above the table skipped", _quote(row))
         guessed = options.header is None and not options.expected
@@ -128,11 +128,12 @@ class Grid:
         return stack(self.blocks)
 
     def _cells(self, frame: pl.DataFrame, options: ReadOptions) -> Cells:
-        return Cells(frame, replace(options, header=self._header is not None), self._events)
+        notes = tuple(ReadNote(what, *found) for what, found in self._events.items())
+        return Cells(frame, replace(options, header=self._header is not None), notes)
 
     def _note(self, what: str, where: str, times: int = 1) -> None:
-        count, first = self._events.get(what, (0, where))
-        self._events[what] = count + times, first
+        first, count = self._events.get(what, (where, 0))
+        self._events[what] = first, count + times
 
     def _repeats_header(self, row: Row) -> bool:
         header = self._folded_header

@@ -1,4 +1,4 @@
-"""A file's format and size, and its parts. A format that cannot be divided is one part."""
+"""A file's format and size, and its partitions. Only CSV and Parquet can be divided."""
 
 import io
 import os
@@ -9,11 +9,11 @@ from typing import IO
 
 from clearprop.io.cells import NoRowsError, ReadOptions
 from clearprop.io.formats.detect import identify
-from clearprop.io.partitions.parquet import parquet_bytes, parquet_parts
-from clearprop.io.partitions.part import FilePart, Part, naming
+from clearprop.io.partitions.parquet import parquet_bytes, parquet_partitions
+from clearprop.io.partitions.partition import FilePartition, Partition, naming
 from clearprop.io.partitions.scratch import Scratch
-from clearprop.io.partitions.sizes import part_bytes, text_bytes
-from clearprop.io.partitions.text import text_parts
+from clearprop.io.partitions.sizes import partition_bytes, text_bytes
+from clearprop.io.partitions.text import text_partitions
 from clearprop.io.source import Source, open_binary
 from clearprop.io.source import size as length
 
@@ -24,20 +24,20 @@ _PROBED_BYTES = 1 << 16
 class File:
     """A file whose format and size are known, and which is unpacked if it was large and packed."""
 
-    whole: FilePart
+    whole: FilePartition
     size: int
 
     @property
     def is_divisible(self) -> bool:
         return self.whole.options.format in ("csv", "parquet")
 
-    def parts(self, scratch: Scratch) -> list[Part]:
+    def partitions(self, scratch: Scratch) -> list[Partition]:
         with naming(self.whole.name):
-            if self.whole.options.format == "parquet" and self.size > part_bytes():
-                return list(parquet_parts(self.whole, scratch))
-            if self.whole.options.format == "csv" and self.size > part_bytes():
+            if self.whole.options.format == "parquet" and self.size > partition_bytes():
+                return list(parquet_partitions(self.whole, scratch))
+            if self.whole.options.format == "csv" and self.size > partition_bytes():
                 with suppress(NoRowsError):
-                    return list(text_parts(self.whole, self.size, scratch))
+                    return list(text_partitions(self.whole, self.size, scratch))
         return [self.whole]
 
 
@@ -60,8 +60,8 @@ def inspect(source: Source, options: ReadOptions, scratch: Scratch) -> File:
             size = parquet_bytes(file)
         elif options.format == "csv" and size:
             size = text_bytes(file.read(_PROBED_BYTES), size)
-    if copy and can_reopen and size <= part_bytes():
+    if copy and can_reopen and size <= partition_bytes():
         copy.unlink()  # Unpacking it again costs little, and any machine can.
         copy = None
-    whole = FilePart(name=name, path=copy or path, options=options, temporary=bool(copy))
+    whole = FilePartition(name=name, path=copy or path, options=options, temporary=bool(copy))
     return File(whole, size)

@@ -16,7 +16,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def table_files(folder: Path, keys: Keys | None = None) -> Iterator[tuple[Path, Keys]]:
-    """Each file at any depth, part 2 before part 10, with the values in its folders' names."""
+    """Each file at any depth, `part-2` before `part-10`, with its folders' values."""
     keys = keys or {}
     if (folder / "_delta_log").exists() or (folder / ".hoodie").exists():
         raise ValueError(

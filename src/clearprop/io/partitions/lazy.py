@@ -1,4 +1,4 @@
-"""A Polars LazyFrame or a Dask DataFrame as parts.
+"""A Polars LazyFrame or a Dask DataFrame as partitions.
 
 Its query runs once, as a slice of a filter or a join would run all of it again. The rows wait in
 temporary files, or on the workers if there is a Dask client.
@@ -15,13 +15,13 @@ import polars as pl
 
 from clearprop.io.cells import Cells
 from clearprop.io.frames import frame_cells
-from clearprop.io.partitions.part import Part, naming
+from clearprop.io.partitions.partition import Partition, naming
 from clearprop.io.partitions.scratch import Scratch, Sized, spill
-from clearprop.io.partitions.sizes import frame_bytes, large_bytes, part_bytes
+from clearprop.io.partitions.sizes import frame_bytes, large_bytes, partition_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
-class HeldPart(Part):
+class HeldPartition(Partition):
     """The rows themselves, of a table that proved small."""
 
     cells: Cells
@@ -31,7 +31,7 @@ class HeldPart(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkerPart(Part):
+class WorkerPartition(Partition):
     """A partition that a Dask cluster holds."""
 
     partition: Any
@@ -43,7 +43,7 @@ class WorkerPart(Part):
         from dask.delayed import delayed
 
         alone = delayed(replace(self, partition=None), traverse=False)
-        return delayed(WorkerPart._cells_of)(alone, self.partition)
+        return delayed(WorkerPartition._cells_of)(alone, self.partition)
 
     def _read(self) -> Cells:
         return frame_cells(self.partition.result(), self.day_first)
@@ -58,24 +58,26 @@ def is_dask_frame(table: object) -> bool:
     return module is not None and isinstance(table, module.DataFrame)
 
 
-def polars_parts(table: pl.LazyFrame, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+def polars_partitions(table: pl.LazyFrame, day_first: bool | None, scratch: Scratch) -> list[Sized]:
     held: list[Cells] = []
-    parts: list[Sized] = []
+    partitions: list[Sized] = []
     size = 0
-    rows = max(part_bytes(width := len(table.collect_schema())) // (8 * max(width, 1)), 1)
+    rows = max(partition_bytes(width := len(table.collect_schema())) // (8 * max(width, 1)), 1)
     for batch in table.collect_batches(chunk_size=rows):
         held.append(frame_cells(batch, day_first))
         size += frame_bytes(batch)
         while held and size > large_bytes():
-            parts += spill(held.pop(0), f"batch {len(parts) + 1:,}", scratch.folder)
-    return parts or [(HeldPart(name="the table", cells=c), frame_bytes(c.frame)) for c in held]
+            partitions += spill(held.pop(0), f"batch {len(partitions) + 1:,}", scratch.folder)
+    return partitions or [
+        (HeldPartition(name="the table", cells=c), frame_bytes(c.frame)) for c in held
+    ]
 
 
-def dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+def dask_partitions(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
     from dask.delayed import delayed
 
     try:
-        return _dask_parts(table, day_first, scratch)
+        return _dask_partitions(table, day_first, scratch)
     except Exception as error:
         # Dask does not say which partition it could not compute, so each is tried alone.
         for at, each in enumerate(
@@ -88,19 +90,21 @@ def dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Siz
         raise
 
 
-def _dask_parts(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
+def _dask_partitions(table: Any, day_first: bool | None, scratch: Scratch) -> list[Sized]:
     from dask.delayed import delayed
 
     if (client := _client()) is None:
         spilling = delayed(partial(_spill_partition, day_first=day_first, folder=scratch.folder))
         tasks = [spilling(each, f"partition {at}") for at, each in enumerate(table.to_delayed())]
         return [sized for spilled in delayed(tasks).compute() for sized in spilled]
-    parts = [
-        WorkerPart(name=f"partition {at}", partition=future, day_first=day_first)
+    partitions = [
+        WorkerPartition(name=f"partition {at}", partition=future, day_first=day_first)
         for at, future in enumerate(client.compute(table.to_delayed()))
     ]
-    sizes = client.gather(client.compute([delayed(_cells_bytes)(part.task()) for part in parts]))
-    return list(zip(parts, sizes, strict=True))
+    sizes = client.gather(
+        client.compute([delayed(_cells_bytes)(partition.task()) for partition in partitions])
+    )
+    return list(zip(partitions, sizes, strict=True))
 
 
 def _client() -> Any:

@@ -13,9 +13,9 @@ import polars as pl
 
 from clearprop.io.cells import Cells
 from clearprop.io.limits import check_width
-from clearprop.io.partitions.part import FilePart, Part
+from clearprop.io.partitions.partition import FilePartition, Partition
 from clearprop.io.partitions.scratch import Scratch, spill
-from clearprop.io.partitions.sizes import large_bytes, part_bytes
+from clearprop.io.partitions.sizes import large_bytes, partition_bytes
 from clearprop.io.source import size
 
 _HUGE_GROUP_BYTES = 300 << 20
@@ -24,7 +24,7 @@ _SMALL_SHARE = 256  # A file under this fraction of a large table is not worth i
 
 
 @dataclass(frozen=True, kw_only=True)
-class ParquetPart(FilePart):
+class ParquetPartition(FilePartition):
     first_row: int
     rows: int
 
@@ -50,12 +50,12 @@ def parquet_bytes(file: IO[bytes]) -> int:
         return sum(group.size for group in _groups(reader))
 
 
-def parquet_parts(whole: FilePart, scratch: Scratch) -> Iterator[Part]:
+def parquet_partitions(whole: FilePartition, scratch: Scratch) -> Iterator[Partition]:
     def name(first: int, rows: int) -> str:
         return f"{whole.name}, rows {first + 1:,} to {first + rows:,}"
 
     with _opened(str(whole.path)) as reader:
-        most, first = part_bytes(reader.metadata.num_columns), 0
+        most, first = partition_bytes(reader.metadata.num_columns), 0
         for at, group in _runs(_groups(reader), most):
             step = -(-group.rows // -(-group.size // most))
             if group.huge:
@@ -65,11 +65,11 @@ def parquet_parts(whole: FilePart, scratch: Scratch) -> Iterator[Part]:
                     first += len(batch)
                 continue
             for done in range(0, group.rows, step):
-                part = ParquetPart(
+                partition = ParquetPartition(
                     **vars(whole), first_row=first, rows=min(step, group.rows - done)
                 )
-                yield replace(part, name=name(first, part.rows))
-                first += part.rows
+                yield replace(partition, name=name(first, partition.rows))
+                first += partition.rows
 
 
 def _runs(groups: list[_Group], most: int) -> Iterator[tuple[int, _Group]]:

@@ -15,10 +15,10 @@ from pathlib import Path
 import polars as pl
 
 from clearprop.io.cells import Cells, ReadOptions
-from clearprop.io.partitions.part import Part
-from clearprop.io.partitions.sizes import frame_bytes, part_bytes
+from clearprop.io.partitions.partition import Partition
+from clearprop.io.partitions.sizes import frame_bytes, partition_bytes
 
-Sized = tuple[Part, int]
+Sized = tuple[Partition, int]
 
 _SWEEP = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
@@ -43,7 +43,7 @@ class Scratch:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpilledPart(Part):
+class SpilledPartition(Partition):
     path: Path
     options: ReadOptions
     temporary: bool = True
@@ -53,13 +53,13 @@ class SpilledPart(Part):
 
 
 def spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
-    """Write the cells to the folder, as one part or more."""
+    """Write the cells to the folder, as one partition or more."""
     frame = cells.frame
-    rows = part_bytes(frame.width) * frame.height // max(frame_bytes(frame), 1)
+    rows = partition_bytes(frame.width) * frame.height // max(frame_bytes(frame), 1)
     pieces = max(round(frame.height / max(rows, 1)), 1)
     for piece in frame.iter_slices(max(-(-frame.height // pieces), 1)):
         piece.write_ipc(path := folder / uuid.uuid4().hex)
-        yield SpilledPart(name=name, path=path, options=cells.options), frame_bytes(piece)
+        yield SpilledPartition(name=name, path=path, options=cells.options), frame_bytes(piece)
 
 
 def _remove(folder: Path, sweeper: subprocess.Popen[bytes], owner: int) -> None:

@@ -1,4 +1,4 @@
-"""When a table is too large to hold, and how large its parts are."""
+"""When a table is too large to hold, and how large its partitions are."""
 
 import os
 
@@ -6,8 +6,8 @@ import polars as pl
 
 _VARIABLE = "CLEARPROP_STREAM_BYTES"
 _LARGE_BYTES = 256 << 20
-_PARTS_OF_LARGE = 16
-_NARROW_COLUMNS = 4096  # A part costs time for each column, however short it is.
+_PARTITIONS_OF_LARGE = 16
+_NARROW_COLUMNS = 4096  # A partition costs time for each column, however short it is.
 
 
 def large_bytes() -> int:
@@ -18,8 +18,8 @@ def large_bytes() -> int:
     return int(given) if given else _LARGE_BYTES
 
 
-def part_bytes(columns: int = 1) -> int:
-    usual = min(large_bytes(), _LARGE_BYTES) // _PARTS_OF_LARGE
+def partition_bytes(columns: int = 1) -> int:
+    usual = min(large_bytes(), _LARGE_BYTES) // _PARTITIONS_OF_LARGE
     return max(usual, usual * columns // _NARROW_COLUMNS, 1)
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, NoRowsError, ReadOptions
 from clearprop.io.formats.detect import read_file, reporting_damage
 from clearprop.io.names import fold_name, listed
 
 
 @dataclass(frozen=True, kw_only=True)
-class Part(ABC):
+class Partition(ABC):
     """Small enough to pickle, as it holds where its rows lie, not the rows."""
 
     name: str
@@ -58,7 +59,20 @@ class Part(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FilePart(Part):
+class MemoryPartition(Partition):
+    """All the cells of a table that fits in memory."""
+
+    cells: Cells
+    name: str = "the table"
+
+    def read(self) -> Cells:
+        return self.cells
+
+    _read = read
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilePartition(Partition):
     """A whole file."""
 
     path: Path
@@ -73,12 +87,12 @@ class FilePart(Part):
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """Say in an error which part or file is at fault."""
+    """Say in an error which partition or file is at fault."""
     try:
         with reporting_damage():
             yield
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+        raise InputError(t"{name}: {error}") from error
 
 
 def _with_columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -94,5 +108,7 @@ def _with_columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
             for how, which in (("lacks", lacking), ("adds", extra))
             if which
         ]
-        raise ValueError(f"its columns are not those of the first part: it {' and '.join(faults)}")
+        raise ValueError(
+            f"its columns are not those of the first partition: it {' and '.join(faults)}"
+        )
     return pl.DataFrame([frame[str(own)].alias(name) for name, own in found.items()])

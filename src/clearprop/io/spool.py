@@ -43,7 +43,7 @@ class Spool[Item]:
 
 
 class FrameSpool(Spool[pl.DataFrame]):
-    """A table's parts. They come back with the types that its columns have as a whole."""
+    """A table's partitions. They come back with the types that its columns have as a whole."""
 
     def __init__(self) -> None:
         super().__init__()
