@@ -7,8 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clearprop.columns.schema import Column, convert_column, infer_column, spellings
+from clearprop.columns.inference import infer_column
+from clearprop.columns.reader import ColumnReader
+from clearprop.columns.schema import Column, convert_column, spellings
+from clearprop.io.cells import ReadOptions
 from clearprop.io.names import find_column, unique_names
+from clearprop.io.opening import open_table
 from clearprop.io.spellings import words
 
 NAN, INF = float("nan"), float("inf")
@@ -18,8 +22,10 @@ def column_of(cells, kind=None, **hints):
     return infer_column(pl.Series("x", cells), kind, **hints)
 
 
-def read_as(column, cells, **hints):
-    return convert_column(pl.Series("x", cells), column, **hints).values.to_list()
+def read_as(column, cells, **options):
+    """The values of `cells`, as a later table's column."""
+    table = open_table(pl.DataFrame({"x": cells}), ReadOptions(**options))
+    return ColumnReader(table).read(table.whole(), column).to_list()
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clearprop.columns.inference import infer_columns
+from clearprop.columns.reader import ColumnReader
 from clearprop.columns.typed_table import read_cells, read_table
 from clearprop.io.cells import ReadOptions
 from clearprop.io.formats import delimited
+from clearprop.io.opening import open_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -197,14 +200,14 @@ def test_later_files_are_read_as_in_training():
     training = read_cells(
         b"code;amount;land\n007;1.234,5;NA\n2E3;8;DE\n1.50;9;US\nA1;9;US\nB2;9;US\n"
     )
-    columns = [training.infer(name) for name in ("code", "amount", "land")]
+    columns = infer_columns(training, ["code", "amount", "land"])
     for later, row in [
         (b"LAND ;Amount;code\nna;1.234;007\n", ["007", 1234, "na"]),
-        (b"code,amount,land\n2E3,1.234,DE\n", ["2e3", 1.234, "de"]),
+        (b"code,amount,land\n2E3,1.234,DE\n", ["2e3", 1234, "de"]),
         (b"code,amount,land\n1.50,8,?\n", ["1.5", 8, None]),
     ]:
-        cells = read_cells(later)
-        assert [cells.convert(column).values.item() for column in columns] == row
+        table = open_table(later)
+        assert [ColumnReader(table).read(table.whole(), each).item() for each in columns] == row
 
 
 @pytest.mark.usefixtures("blocks")
@@ -212,7 +215,7 @@ def test_a_column_may_change_its_spelling_late():
     cells = read_cells(b"code,id,x\n12,9007199254740993,0.5\n,1,NA\n007,2,1.5\n")
     assert cells.frame["code"].to_list() == ["12", None, "007"]
     assert cells.frame["id"].to_list() == [9007199254740993, 1, 2]
-    assert cells.convert(cells.infer("x")).values.to_list() == [0.5, None, 1.5]
+    assert ColumnReader().read(cells, *infer_columns(cells, ["x"])).to_list() == [0.5, None, 1.5]
 
 
 def test_only_true_and_false_become_booleans():

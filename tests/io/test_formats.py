@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from clearprop.columns.schema import Column
 from clearprop.columns.typed_table import read_cells, read_table
 from clearprop.io import limits
 from clearprop.io.cells import ReadOptions
@@ -133,7 +132,7 @@ def test_libsvm():
     cells = read_cells(b"# made up\n-1\n+1 qid:4 1:0.5 3:-2e1 # why\n\n-1 2:1 \n")
     assert (cells.frame.columns, cells.targets) == (["label", "x1", "x2", "x3"], ("label",))
     assert cells.frame.rows() == [(-1, 0, 0, 0), (1, 0.5, 0, -20), (-1, 0, 1, 0)]
-    assert cells.convert(Column("x9", "number")).values.to_list() == [0, 0, 0]
+    assert cells.series("x9").to_list() == [0, 0, 0]
     assert read_table(b"1 0:5 1:6\n").to_dicts() == [{"label": 1, "x0": 5, "x1": 6}]
 
 

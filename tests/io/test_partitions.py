@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from clearprop import read_table
+from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column
 from clearprop.columns.typed_table import read_cells
 from clearprop.io.cells import ReadOptions
@@ -52,7 +53,7 @@ def written(folder, content, name="table"):
 
 
 def converted(parts, column):
-    return pl.concat(cells.convert(column).values for cells in parts.cells())
+    return pl.concat(ColumnReader(parts).read(cells, column) for cells in parts.cells())
 
 
 SPELLINGS = {
@@ -146,7 +147,7 @@ def test_a_late_cell_settles_the_decimal_mark_of_every_part(tmp_path):
 
 def test_a_part_alone_follows_the_column_that_it_is_given(tmp_path):
     part = open_table(written(tmp_path, "n;x\n" + "1;1,250\n1;2,5\n" * 900))[3]
-    assert set(part.read().convert(Column("x", "number", decimal=".")).values) == {1250, 2.5}
+    assert set(ColumnReader().read(part.read(), Column("x", "number", decimal="."))) == {1250, 2.5}
 
 
 def test_a_stray_yes_among_gaps_is_no_number(tmp_path):

@@ -5,6 +5,8 @@ import json
 import pandas as pd
 import pytest
 
+from clearprop.columns.inference import infer_columns
+from clearprop.columns.schema import convert_column
 from clearprop.columns.typed_table import read_cells, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -40,8 +42,8 @@ def test_tables_agree_with_pandas(shared):
         truth = pd.read_csv(path, keep_default_na=False, na_values=["", " ", "?"])
         assert (cells.frame.columns, cells.notes) == (list(truth), ()), path
         for name, expected in truth.items():
-            column = cells.infer(name)
-            values, unread, _ = cells.convert(column)
+            [column] = infer_columns(cells, [name])
+            values, unread, _ = convert_column(cells.series(name), column)
             assert (column.kind == "number") == pd.api.types.is_numeric_dtype(expected), name
             assert (unread, values.null_count()) == (0, expected.isna().sum()), name
             if column.kind == "number":

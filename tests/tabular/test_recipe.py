@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from clearprop.columns import signals
-from clearprop.columns.repeats import copied_rows
-from clearprop.columns.schema import convert_column, infer_column
+from clearprop.columns.inference import infer_column
+from clearprop.columns.profile import copied_rows
+from clearprop.columns.schema import convert_column
 from clearprop.model import Target
 from clearprop.recipe import blend
 from clearprop.recipe.fit import fit_model

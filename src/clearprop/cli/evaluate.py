@@ -33,7 +33,7 @@ def evaluate(
 
     model = read_model(model_file)
     table = Pass(open_input(file, reading, model))
-    found = evaluation(model, table, find_columns(table.first, target or ()), threads)
+    found = evaluation(model, table, find_columns(table.first, target or ()), threads, table.table)
     if as_json:
         unanswered = table.rows - found.rows
         print_json(found._asdict() | {"rows_without_target": unanswered})

@@ -64,8 +64,7 @@ def predict(
     from clearprop.io.names import unique_names
     from clearprop.io.spool import FrameSpool
     from clearprop.io.writing import table_format, write_table
-    from clearprop.problem.inputs import model_outputs
-    from clearprop.problem.tally import tallying
+    from clearprop.problem.inputs import model_outputs, tallying
 
     output = None if output == "-" else output
     if destination := _destination(file, output, into, replace, reading):
@@ -79,7 +78,7 @@ def predict(
     table = Pass(open_input(file, reading, model))
     kept = find_columns(table.first, keep or ())
     with FrameSpool() as results:
-        with tallying() as tally:
+        with tallying(table=table.table) as tally:
             for cells in table:
                 outputs = model_outputs(model, cells, threads, tally)
                 columns = [*map(cells.series, kept), *_predictions(model, outputs, probabilities)]

@@ -107,7 +107,7 @@ class Pass:
 
     def __init__(self, table: Table) -> None:
         self._parts, self._rest = len(table) * table.streamed, table.cells()
-        self.first, self.rows = next(self._rest), 0
+        self.table, self.first, self.rows = table, next(self._rest), 0
 
     def __iter__(self) -> Iterator[Cells]:
         for cells in chain([self.first], self._rest):

@@ -1,11 +1,12 @@
 """Read all of a table, from a file of any known format or a folder of them."""
 
-import warnings
 from typing import Any
 
 import polars as pl
 
-from clearprop.columns.schema import respelt
+from clearprop.columns.inference import infer_column, infer_columns
+from clearprop.columns.reader import ColumnReader
+from clearprop.columns.schema import Column, respelt
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.opening import open_table
 from clearprop.io.source import Source
@@ -19,11 +20,17 @@ def read_table(source: Source, *, encoding: str | None = None, **options: Any) -
     column, are reported as warnings. A file that is damaged or ambiguous raises ValueError.
     """
     cells = read_cells(source, ReadOptions(encoding=encoding, **options))
-    notes = list(map(str, cells.notes))
-    frame = pl.DataFrame([_typed(cells, name, notes) for name in cells.frame.columns])
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return frame
+    frame, reader = cells.frame, ColumnReader()
+    untyped = [
+        each.name
+        for each in frame
+        if each.dtype in (pl.String, pl.Float64) or each.name in cells.kinds
+    ]
+    typed = [_typed(cells, column, reader) for column in infer_columns(cells, untyped)]
+    for note in cells.notes:
+        note.warn()
+    reader.report()
+    return frame.with_columns(typed)
 
 
 def read_cells(source: Source, options: ReadOptions | None = None) -> Cells:
@@ -31,19 +38,14 @@ def read_cells(source: Source, options: ReadOptions | None = None) -> Cells:
     return open_table(source, options).whole()
 
 
-def _typed(cells: Cells, name: str, notes: list[str]) -> pl.Series:
+def _typed(cells: Cells, column: Column, reader: ColumnReader) -> pl.Series:
     """A column for people to work with: whole numbers are integers, and labels keep their case."""
-    series = cells.frame[name]
-    if series.dtype not in (pl.String, pl.Float64) and name not in cells.kinds:
-        return series
-    column = cells.infer(name)
+    series = cells.frame[column.name]
     if column.kind == "boolean" and not words.fold(series).is_in(["true", "false"]).any():
-        column = cells.infer(name, "category")  # so that a model can answer "yes" or "no"
+        column = infer_column(series, "category")  # so that a model can answer "yes" or "no"
     if column.kind == "category":
         return respelt(series, column)
-    values, unread, example = cells.convert(column)
-    if unread:
-        notes.append(column.unread_note(unread, example))
+    values = reader.read(cells, column)
     if column.kind == "number":
         whole = values.cast(pl.Int64, strict=False)
         return whole if whole.equals(values) else values

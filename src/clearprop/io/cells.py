@@ -3,28 +3,17 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, Self, get_args
 
 import polars as pl
 
-from clearprop.columns.schema import (
-    Column,
-    Converted,
-    Kind,
-    convert_column,
-    infer_column,
-    shown_mark,
-)
 from clearprop.core.messages import Note
 from clearprop.io.names import find_column, fold_name
-from clearprop.io.spellings import numbers, words
 from clearprop.io.spellings.numbers import Mark
-from clearprop.io.survey import Survey
 
 Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
-
-_SURVEYED_ROWS = 200
+Kind = Literal["number", "category", "boolean", "date"]
 
 
 class NoRowsError(ValueError):
@@ -74,26 +63,11 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class _Inference:
-    """As a question for a `Survey`, it is answered by the first part that has any values."""
-
-    kind: Kind | None
-    decimal: Mark | None
-    day_first: bool | None
-
-    def of(self, series: pl.Series) -> Column:
-        return infer_column(series, self.kind, decimal=self.decimal, day_first=self.day_first)
-
-    def __call__(self, series: pl.Series) -> Column | None:
-        return self.of(series) if series.count() else None
-
-
-@dataclass(frozen=True)
 class Cells:
     """A table as its file has it.
 
     A column of `frame` is text unless its type is beyond doubt, so `007` and `1.234` are still as
-    they were written. `infer` and `convert` read a column with what the whole file shows.
+    they were written.
     """
 
     frame: pl.DataFrame
@@ -101,9 +75,8 @@ class Cells:
     notes: tuple[ReadNote, ...] = ()  # what was skipped or repaired
     targets: tuple[str, ...] = ()  # the columns that the format itself marks as outputs
     kinds: dict[str, Kind] = field(default_factory=dict)  # the kinds that the format declares
-    is_part: bool = False  # If so, these cells alone settle no spelling.
-    survey: Survey | None = None  # of the table that they are a part of
-    first_row: int = 0  # the rows above them there
+    first_row: int = 0  # the rows above them, if they are a partition of a table
+    original_names: dict[str, str] = field(default_factory=dict)  # of the columns since renamed
 
     def without_totals(self) -> Self:
         note = ReadNote("rows of totals skipped", "the last row")
@@ -117,7 +90,8 @@ class Cells:
             frame=self.frame.rename(renames),
             options=replace(self.options, header=True),
             targets=tuple(renames[name] for name in self.targets),
-            survey=self.survey and self.survey.renamed(renames),
+            kinds={renames[name]: kind for name, kind in self.kinds.items() if name in renames},
+            original_names={new: self.original_names.get(old, old) for old, new in renames.items()},
         )
 
     def series(self, name: str | int) -> pl.Series:
@@ -137,62 +111,9 @@ class Cells:
                 raise ValueError(f"{error}; {hint}") from None
             raise
 
-    def infer(self, name: str | int, kind: Kind | None = None) -> Column:
-        series = self.series(name)
-        kind = kind or self.kinds.get(series.name)
-        inference = _Inference(kind, self.decimal, self.options.day_first)
-        column = (self.survey and self.survey.first(series.name, inference)) or inference.of(series)
-        column = replace(column, name=series.name)
-        self._require_decimal(series, column)
-        return column
-
-    def convert(self, column: Column) -> Converted:
-        series = self.series(column.name)
-        if self.is_part and not self.survey:
-            return convert_column(series, column, ask=lambda _: None)
-        self._require_decimal(series, column)
-        ask = partial(self.survey.first, series.name) if self.survey else None
-        return convert_column(
-            series, column, decimal=self.decimal, day_first=self.options.day_first, ask=ask
-        )
-
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.frame.columns:
             names.setdefault(fold_name(name), []).append(name)
         return names
-
-    @cached_property
-    def decimal(self) -> Mark | None:
-        """The decimal mark of the file as a whole, for columns that do not show their own."""
-        if self.survey:
-            return self.survey.decimal
-        if self.options.decimal:
-            return self.options.decimal
-        head = self.frame.head(_SURVEYED_ROWS)
-        cells = [series for series in head if series.dtype == pl.String]
-        text = words.fold(pl.concat(cells)) if cells else pl.Series(dtype=pl.String)
-        text = text.filter(text.str.contains("[0-9][.,][0-9]"))
-        mark = None if text.is_empty() else numbers.proven_mark(text)
-        if pl.Float64 in head.dtypes:
-            return None if mark == "," else "."
-        # Where the separator has not made room for decimal commas, a point is a decimal point.
-        plain = self.options.separator in (",", None) and not text.str.contains(",").any()
-        return mark or ("." if plain else None)
-
-    def _require_decimal(self, series: pl.Series, column: Column) -> None:
-        """Refuse to guess at `1,234` where the separator suggests decimal commas."""
-        separator = self.options.separator
-        if column.kind != "number" or series.dtype != pl.String or separator in (",", None):
-            return
-        if self.decimal or column.decimal:
-            return
-        cells = numbers.ambiguous(words.fold(series))
-        if cells.is_empty() or not (separator == ";" or "," in cells[0]):
-            return
-        if not (self.survey.first(series.name, shown_mark) if self.survey else shown_mark(series)):
-            raise ValueError(
-                f"in column {series.name!r}, the mark in {cells[0]!r} may set off decimals or "
-                "thousands; set the option decimal to '.' or ','"
-            )

@@ -13,7 +13,6 @@ from clearprop.io.names import listed
 from clearprop.io.partitions.partition import MemoryPartition, Partition
 from clearprop.io.partitions.scratch import Scratch
 from clearprop.io.partitions.sizes import frame_bytes
-from clearprop.io.survey import Survey
 
 
 class Table:
@@ -37,7 +36,6 @@ class Table:
         columns = tuple(first.frame.columns)
         table = cls([replace(each, columns=columns) for each in partitions], scratch)
         table.header, table.size = _without_rows(first), size
-        table._decimal = first.decimal
         return table
 
     @cached_property
@@ -61,9 +59,6 @@ class Table:
 
     def cells(self) -> Iterator[Cells]:
         """The cells of each partition that has rows. The pass ends by warning of their notes."""
-        survey = None
-        if self.streamed:
-            survey = Survey(lambda: (each.read().frame for each in self), self._decimal)
         notes: tuple[ReadNote, ...] = ()
         first_row = 0
         for partition in self:
@@ -72,7 +67,7 @@ class Table:
             if not self.streamed:
                 yield cells
             elif cells.frame.height:
-                yield replace(cells, survey=survey, first_row=first_row)
+                yield replace(cells, first_row=first_row)
                 first_row += cells.frame.height
         for note in notes:
             note.warn()
@@ -90,7 +85,6 @@ class Table:
             frame=_stacked([cells.frame for cells in filled]),
             options=self.header.options,
             notes=summed(note for cells in pieces for note in cells.notes),
-            is_part=False,
         )
 
 

@@ -7,9 +7,8 @@ from itertools import chain
 
 import polars as pl
 
-from clearprop.columns.schema import Column, Converted, Kind, convert_column
 from clearprop.export.sql.dialects import POSTGRES
-from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.cells import Cells, Kind, ReadOptions
 from clearprop.io.names import unique_names
 from clearprop.postgres.connection import Connection, Database, connected, execute, fetch
 from clearprop.postgres.store import MARK, comment_on, literal
@@ -40,11 +39,6 @@ _DATED = {
 class TypedCells(Cells):
     types: dict[str, str] = field(default_factory=dict)
     """The type of each column that has a built-in one."""
-
-    def convert(self, column: Column) -> Converted:
-        if self.types.get(column.name) == "numeric":  # Whatever mark the text columns have.
-            return convert_column(self.series(column.name), column, decimal=".")
-        return super().convert(column)
 
 
 def read_query(database: Database, query: str, options: ReadOptions) -> TypedCells:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from clearprop.columns.schema import Column, convert_column, infer_column, spellings
+from clearprop.columns.inference import infer_column
+from clearprop.columns.schema import Column, convert_column, spellings
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.io.spellings import words
 from clearprop.model import Label, Target, Task
-from clearprop.problem.inputs import values_of
+from clearprop.problem.inputs import Tally, infer, values_of
 from clearprop.problem.table import check_classes, check_targets, warn_unanswered
-from clearprop.problem.tally import Tally
 
 MOST_NUMBERED_CLASSES = 10
 """Whole numbers with more distinct values than this are taken for amounts."""
@@ -85,12 +85,12 @@ def read_answers(
 
 
 def _task_of(cells: Cells, name: str) -> tuple[Task, str]:
-    column = cells.infer(name)
+    column = infer(cells, name)
     if column.kind == "date":
         return "regression", "as it holds dates"
     if column.kind != "number":
         return "classification", "as it holds labels"
-    values = cells.convert(column).values.drop_nulls()
+    values = Tally().read(cells, column).drop_nulls()
     distinct = values.unique()
     few = len(distinct) <= min(MOST_NUMBERED_CLASSES, max(len(values) / 2, 2))
     numbers = sorted(distinct) if few else []
@@ -112,9 +112,9 @@ def _joint_task(cells: Cells, names: Sequence[str]) -> tuple[Task, str]:
 
 
 def amounts_column(cells: Cells, name: str) -> Column:
-    if cells.infer(name).kind == "date":
+    if infer(cells, name).kind == "date":
         raise ValueError(f"the target {name!r} holds dates; give a number, such as of days")
-    return cells.infer(name, "number")
+    return infer(cells, name, "number")
 
 
 def _yeses(cells: Cells, name: str) -> pl.Series:
@@ -133,11 +133,11 @@ def _as_yeses(series: pl.Series) -> tuple[pl.Series, str | None]:
 
 def _labels(cells: Cells, name: str) -> tuple[Label, ...]:
     """In their commonest spellings, but whole numbers and booleans as such."""
-    series, column = cells.series(name), cells.infer(name, "category")
+    series, column = cells.series(name), infer(cells, name, "category")
     if series.dtype == pl.Boolean:
         labels: list[Label] = series.drop_nulls().unique().sort().to_list()
     else:
-        as_numbers = cells.infer(name).kind == "number"
+        as_numbers = infer(cells, name).kind == "number"
         spelt = spellings(series, column)
         keys = pl.Series(sorted(spelt), dtype=pl.String)
         whole = keys.cast(pl.Int64, strict=False)

@@ -11,11 +11,11 @@ from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.io.names import fold_name
 from clearprop.io.spool import Spool
+from clearprop.io.table import Table
 from clearprop.model import Model, Target, Task
 from clearprop.problem.answers import read_answers
-from clearprop.problem.inputs import model_outputs, named_for
+from clearprop.problem.inputs import Tally, model_outputs, named_for, tallying
 from clearprop.problem.scores import Scoreboard, Scores, answer_sums, constant_scores
-from clearprop.problem.tally import Tally, tallying
 
 
 class Evaluation(NamedTuple):
@@ -27,12 +27,16 @@ class Evaluation(NamedTuple):
 
 
 def evaluation(
-    model: Model, parts: Iterable[Cells], targets: Sequence[str] = (), threads: int | None = None
+    model: Model,
+    parts: Iterable[Cells],
+    targets: Sequence[str] = (),
+    threads: int | None = None,
+    table: Table | None = None,
 ) -> Evaluation:
     """The answers are in `targets`, or the model's target columns, or those it has no use for."""
     board = None
     with Spool[Array]() as every_answer:
-        with tallying() as tally:
+        with tallying(table=table) as tally:
             for cells in parts:
                 target, outputs, answers = _answered(model, cells, targets, threads, tally)
                 board = board or Scoreboard(target)

@@ -1,18 +1,55 @@
 """From a table's cells to the columns that a model learns from, or needs."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from clearprop.columns.inference import infer_columns
+from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column, Kind
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.io.names import is_unnamed, listed
+from clearprop.io.table import Table
 from clearprop.model import Model
-from clearprop.problem.tally import Tally, tallying
+
+
+class Tally(ColumnReader):
+    """Also counts the rows that have no target."""
+
+    rows = answered = 0
+
+    def note_answers(self, known: Array) -> None:
+        self.rows += len(known)
+        self.answered += int(known.sum())
+
+    def add(self, other: Tally) -> None:
+        super().add(other)
+        self.rows, self.answered = self.rows + other.rows, self.answered + other.answered
+
+    def report(self) -> None:
+        super().report()
+        if self.rows and not self.answered:
+            raise ValueError("no row has a target: all are missing or NaN")
+        if missing := self.rows - self.answered:
+            warnings.warn(f"rows without a target, left out: {missing:,}", stacklevel=2)
+
+
+@contextmanager
+def tallying(tally: Tally | None = None, table: Table | None = None) -> Iterator[Tally]:
+    """The caller's tally, which the caller reports, or else one that reports after the block."""
+    own = tally or Tally(table)
+    yield own
+    if tally is None:
+        own.report()
+
+
+def infer(cells: Cells, name: str | int, kind: Kind | None = None) -> Column:
+    return infer_columns(cells, [name], {cells.series(name).name: kind} if kind else {})[0]
 
 
 def training_columns(
@@ -24,7 +61,7 @@ def training_columns(
     """Each column that is not in `without`, and its values. `kinds` overrides their kinds."""
     chosen = {cells.series(name).name: kind for name, kind in kinds.items()}
     names = [name for name in cells.frame.columns if name not in without]
-    columns = [cells.infer(name, chosen.get(name)) for name in names]
+    columns = infer_columns(cells, names, chosen)
     return columns, [values_of(cells, column, tally) for column in columns]
 
 
@@ -34,16 +71,12 @@ def model_columns(model: Model, cells: Cells, tally: Tally | None = None) -> lis
     They are found by name, or by position where the table or the model has no names. Cells that
     cannot be read count as missing, with a warning.
     """
-    cells = named_for(model, cells)
-    with tallying(tally) as tally:
+    with tallying(tally, Table.of(cells)) as tally:
+        cells = named_for(model, cells)
         if encoder := model.encoder:
-            columns = [tally.values(cells, column) for column in encoder.columns]
-            known = {signal.column: signal.lookup for signal in encoder.signals if signal.keys}
-            for at, column in enumerate(encoder.columns):
-                tally.note_input(column, columns[at], known.get(at, ()))
-            return columns
+            return tally.read_inputs(cells, encoder)
         names = model.input_names or cells.frame.columns[: _width(model)]
-        columns = [tally.values(cells, cells.infer(name, "number")) for name in names]
+        columns = [tally.read(cells, Column(name, "number")) for name in names]
     for values in columns:
         if values.has_nulls():
             row = cells.first_row + values.is_null().arg_true()[0] + 1
@@ -64,10 +97,10 @@ def model_outputs(
     return model.outputs(np.column_stack([values.to_numpy() for values in columns]), threads)
 
 
-def streamed_outputs(model: Model, parts: Iterable[Cells], threads: int | None = None) -> Array:
+def streamed_outputs(model: Model, table: Table, threads: int | None = None) -> Array:
     """`Model.outputs` for every row of a table that comes in parts."""
-    with tallying() as tally:
-        return np.concatenate([model_outputs(model, cells, threads, tally) for cells in parts])
+    with tallying(table=table) as tally:
+        return np.concatenate([model_outputs(model, c, threads, tally) for c in table.cells()])
 
 
 def named_for(model: Model, cells: Cells) -> Cells:
@@ -100,7 +133,7 @@ def named_for(model: Model, cells: Cells) -> Cells:
 
 def values_of(cells: Cells, column: Column, tally: Tally | None = None) -> pl.Series:
     with tallying(tally) as tally:
-        return tally.values(cells, column)
+        return tally.read(cells, column)
 
 
 def _width(model: Model) -> int:

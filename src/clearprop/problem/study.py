@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from clearprop.columns.repeats import copied_rows
+from clearprop.columns.profile import copied_rows
 from clearprop.columns.schema import Column, Kind
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.model import Model, Task
 from clearprop.problem.answers import choose_target, read_answers
 from clearprop.problem.holdout import default_share, split
-from clearprop.problem.inputs import training_columns, values_of
+from clearprop.problem.inputs import infer, training_columns, values_of
 from clearprop.problem.scores import Scores, baseline_scores, scores
 from clearprop.problem.table import Table, group_numbers
 from clearprop.recipe.options import FitOptions
@@ -108,7 +108,7 @@ def plan_study(
 
 
 def time_column(cells: Cells, name: str, kinds: Mapping[str | int, Kind]) -> Column:
-    column = cells.infer(name, kinds.get(name))
+    column = infer(cells, name, kinds.get(name))
     if column.kind not in ("date", "number"):
         raise ValueError(f"column {name!r} holds neither dates nor numbers, so it has no order")
     return column

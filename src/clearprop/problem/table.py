@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from clearprop.columns.encoder import Encoder
-from clearprop.columns.repeats import row_hashes
+from clearprop.columns.profile import row_hashes
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.model import Model, Target
-from clearprop.problem.tally import Tally, tallying
+from clearprop.problem.inputs import Tally, infer, tallying
 from clearprop.recipe.fit import Stream, fit_model
 from clearprop.recipe.options import MAX_CLASSES, MAX_TARGETS, MAX_WEIGHTS, FitOptions
 
@@ -100,6 +100,6 @@ def warn_unanswered(known: Array, tally: Tally | None = None) -> None:
 
 def group_numbers(cells: Cells, name: str | int) -> Array:
     """(rows,) integers, the same for the same value. A row without one is a group of its own."""
-    keys = cells.convert(cells.infer(name, "category")).values
+    keys = Tally().read(cells, infer(cells, name, "category"))
     ranks = keys.rank("dense").cast(pl.Int64).fill_null(0).to_numpy()
     return np.unique(np.where(ranks, ranks, -np.arange(len(keys))), return_inverse=True)[1]

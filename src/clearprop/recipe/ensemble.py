@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearprop.columns.signals import Encoded
+from clearprop.columns.fitting import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.core.parameters import Parameters, lay_out

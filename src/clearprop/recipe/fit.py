@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from clearprop.columns.repeats import copied_rows
+from clearprop.columns.fitting import Encoded, FeatureLimits, fit_encoder
+from clearprop.columns.profile import copied_rows
 from clearprop.columns.schema import Column
-from clearprop.columns.signals import Detail, Encoded, Lesson, fit_encoder
 from clearprop.core.arrays import Array
 from clearprop.model import Model, Target
 from clearprop.recipe import compact
@@ -31,7 +31,7 @@ class Stream(Protocol):
     @property
     def extent(self) -> Extent: ...
 
-    def thinned(self, detail: Detail) -> Detail: ...
+    def thinned(self, detail: FeatureLimits) -> FeatureLimits: ...
 
     def ensemble(
         self, encoded: Encoded, problem: Problem, folds: Array, members: int, options: FitOptions
@@ -79,7 +79,7 @@ def fit_model(
     problem = Problem.of(target, answers, weights, stream.extent if stream else None)
     rows = problem.rows
     dealt = deal(problem.answers, groups, np.random.default_rng(options.seed))
-    detail = Detail.for_table(columns, values, ramps=240 if options.effort == "low" else 480)
+    detail = FeatureLimits.for_table(columns, values, ramps=240 if options.effort == "low" else 480)
     styles = list(FIRST_ROUND[options.effort])
     # With many rows, a network gains little from company and loses little to its validation.
     folds, members = (5, 5) if rows <= 200_000 else (20, 2 if options.effort == "low" else 4)
@@ -87,8 +87,9 @@ def fit_model(
         detail = replace(detail, inputs=compact.most_inputs(options.max_weights))
         folds, members = max(folds, 8), 1
     detail = stream.thinned(detail) if stream else detail
-    lesson = Lesson(problem.answers, weights, dealt, len(answers) / rows)
-    encoded = fit_encoder(columns, values, lesson, detail)
+    encoded = fit_encoder(
+        columns, values, problem.answers, weights, dealt, len(answers) / rows, detail
+    )
     if (width := len(encoded.encoder.columns)) >= 40 and rows < 20 * width:
         styles.append(SCREENED)
     if options.layers is not None:
@@ -108,7 +109,7 @@ def fit_model(
     best, *others = np.argsort(-shares, kind="stable")
     kept = [best, *(at for at in others if shares[at] >= _LEAST_SHARE and not options.max_weights)]
     chosen = [(ensemble.groups[at], shares[at]) for at in kept]
-    about = {"rows": rows, "left_out": encoded.left_out}
+    about = {"rows": rows, "left_out": {each.column: each.reason for each in encoded.unused}}
     if options.tune:
         chosen, about["tuning"] = tune(ensemble, chosen, options, deadline)
     votes = np.array([share for group, share in chosen for _ in group.networks])

@@ -10,8 +10,8 @@ import polars as pl
 
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
+from clearprop.problem.inputs import Tally
 from clearprop.problem.table import Table
-from clearprop.problem.tally import Tally
 from clearprop.recipe.extent import Extent
 from clearprop.streaming.rows import Reader
 from clearprop.streaming.survey import Survey, apart, draws_for

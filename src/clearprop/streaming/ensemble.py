@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from clearprop.columns.signals import Encoded
+from clearprop.columns.fitting import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from clearprop.columns.repeats import row_hashes
+from clearprop.columns.profile import row_hashes
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
 from clearprop.io.cells import Cells
 from clearprop.model import Target
 from clearprop.problem.answers import UNKNOWN, read_answers
+from clearprop.problem.inputs import Tally
 from clearprop.problem.table import Table
-from clearprop.problem.tally import Tally
 
 CHANGED = "its rows changed while the table was being read"
 
@@ -78,7 +78,7 @@ class Reader:
             known[known], answers, weights = counted, answers[counted], weights[counted]
 
         def read(column: Column) -> pl.Series:
-            values = tally.values(cells, column)
+            values = tally.read(cells, column)
             return values if len(answers) == len(known) else values.filter(known)
 
         values, (ranks, places) = list(map(read, self.columns)), draws[:, known]
@@ -88,7 +88,7 @@ class Reader:
             groups = np.where(keys.is_null(), places.view(np.uint64), keys.hash())
         kin = groups if self.group else hashes if self.has_copies else None
         if self.time:
-            times = cells.convert(self.time).values.filter(known)
+            times = Tally().read(cells, self.time).filter(known)
             places = times.to_physical().cast(pl.Float64).to_numpy()
         elif kin is not None:
             places = pl.Series(kin).hash(self.seed % 2**64).to_numpy() / 2.0**64
@@ -112,7 +112,7 @@ class Reader:
     def _weights(self, cells: Cells, known: Array, answers: Array) -> Array | None:
         weights = None
         if self.weight:
-            weights = cells.convert(Column(self.weight, "number")).values.to_numpy()[known]
+            weights = Tally().read(cells, Column(self.weight, "number")).to_numpy()[known]
             if not (weights >= 0).all():
                 raise ValueError("sample_weight must hold finite numbers of at least 0")
         if self.class_weights is None:

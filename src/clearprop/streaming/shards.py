@@ -111,7 +111,7 @@ class Dealer:
     ) -> Array:
         """(shards, depth, fields), with the rows in random places and blanks in the others.
 
-        `numbers` replace those of some signals, as `Encoded.held_out` has them.
+        `numbers` replace those of some signals, as `Encoded.out_of_fold` has them.
         """
         table, signals = rows.table, self.encoder.signals
         columns, answers = table.columns_for(self.encoder), table.answers

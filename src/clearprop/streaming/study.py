@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from clearprop.columns.repeats import agree_by_chance
+from clearprop.columns.profile import agree_by_chance
 from clearprop.columns.schema import Kind
 from clearprop.core.arrays import Array
 from clearprop.model import Target, Task
 from clearprop.problem.answers import amounts_column, choose_target
 from clearprop.problem.holdout import default_share, split
-from clearprop.problem.inputs import training_columns
+from clearprop.problem.inputs import Tally, infer, training_columns
 from clearprop.problem.study import Roles, Study, time_column
 from clearprop.problem.table import Table
-from clearprop.problem.tally import Tally
 from clearprop.recipe.extent import Extent
 from clearprop.streaming.census import census
 from clearprop.streaming.rows import Reader, Rows
@@ -88,7 +87,7 @@ def reader_for(
         tuple(roles.targets),
         survey.seed,
         amounts=[amounts_column(survey.targets, name) for name in numeric],
-        group=None if roles.group is None else cells.infer(roles.group, "category"),
+        group=None if roles.group is None else infer(cells, roles.group, "category"),
         time=None if roles.time is None else time_column(cells, roles.time, kinds),
         has_copies=not agree_by_chance(values, survey.rows),
     )

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from clearprop.columns.signals import MOST_CELLS, Detail, Encoded
+from clearprop.columns.fitting import MOST_CELLS, Encoded, FeatureLimits
 from clearprop.core.arrays import Array
 from clearprop.recipe.ensemble import Ensemble
 from clearprop.recipe.extent import Extent
@@ -41,7 +41,7 @@ class StreamedTable:
     """(parts,): its rows."""
     extent: Extent
 
-    def thinned(self, detail: Detail) -> Detail:
+    def thinned(self, detail: FeatureLimits) -> FeatureLimits:
         """As many inputs as the table would have in memory, until that is very few."""
         inputs = MOST_CELLS // min(self.extent.rows, _THINNEST_ROWS)
         return replace(detail, inputs=min(detail.inputs, inputs, _SAMPLE_CELLS // len(self.sample)))
@@ -73,7 +73,7 @@ class StreamedTable:
             self.counts,
             lanes * int(np.ceil(shards / lanes)),
         )
-        deal = partial(self._deal, dealer, folds, encoded.held_out, lanes)
+        deal = partial(self._deal, dealer, folds, encoded.out_of_fold, lanes)
         return StreamedEnsemble(encoded, problem, folds, members, options, crew, lanes, deal)
 
     def _deal(

@@ -197,7 +197,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
                 f"{self.n_features_in_} features as input."
             )
         if parts:
-            return streamed_outputs(model, parts.cells(), self.threads)
+            return streamed_outputs(model, parts, self.threads)
         return model_outputs(model, cells, self.threads)
 
     def _hold(self, model: Model, attributes: dict[str, Any]) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
-from clearprop.columns.schema import Kind
-from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.cells import Cells, Kind, ReadOptions
 from clearprop.io.formats.blocks import from_rows, stack
 from clearprop.io.limits import check_sparse_shape
 from clearprop.io.names import unique_names

@@ -9,13 +9,12 @@ from typing import Self
 
 import polars as pl
 
-from clearprop.columns.schema import Column, convert_column
 from clearprop.io.cells import Cells, NoRowsError, ReadNote, ReadOptions
 from clearprop.io.formats.blocks import from_rows, stack
 from clearprop.io.formats.layout import VALUE, Row, find_layout
 from clearprop.io.limits import check_width
 from clearprop.io.names import unique_names
-from clearprop.io.spellings import words
+from clearprop.io.spellings import numbers, words
 
 _TOTAL = re.compile(
     r"\W*(?:grand |sub-?)?(?:tota(?:l|ls|le|lt|al|ux)|sum(?:a|me|ma)?|gesamt\w*"
@@ -156,7 +155,9 @@ def is_totals_row(last: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> bool:
     """
 
     def amounts(series: pl.Series) -> pl.Series:
-        return convert_column(series, Column(series.name, "number")).values
+        text = words.fold(series)
+        values = numbers.parse(text, numbers.proven_mark(text) or ".", "")
+        return values.set(~values.is_finite(), None)
 
     stated = {
         series.name: amounts(series)[-1]

@@ -55,7 +55,7 @@ class Partition(ABC):
             frame = pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String))
         elif self.columns and tuple(frame.columns) != self.columns:
             frame = _with_columns(frame, self.columns)
-        return replace(cells, frame=frame, is_part=True)
+        return replace(cells, frame=frame)
 
 
 @dataclass(frozen=True, kw_only=True)

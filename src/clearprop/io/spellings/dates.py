@@ -27,10 +27,14 @@ _EITHER_ORDER = r"^(?:[a-z]+,? )?([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.]"
 _SHEET_EPOCH_DAYS = 25_569  # a spreadsheet's serial number for 1970-01-01
 
 
+def ordered(text: pl.Series) -> pl.Series:
+    """The distinct cells that start with two numbers, of which either may be the day."""
+    return text.filter(text.str.contains(_EITHER_ORDER)).unique(maintain_order=True)
+
+
 def proven_day_first(text: pl.Series) -> bool | None:
     """Whether the day comes before the month, if the cells show it."""
-    text = text.filter(text.str.contains(_EITHER_ORDER)).unique()
-    if text.is_empty():
+    if (text := ordered(text)).is_empty():
         return None
     lead = parse(text, day_first=True).count() - parse(text, day_first=False).count()
     if lead:
@@ -40,7 +44,7 @@ def proven_day_first(text: pl.Series) -> bool | None:
 
 def ambiguous(text: pl.Series) -> pl.Series:
     """The cells, such as `01/02/2024`, that are one date with the day first and another without."""
-    text = text.filter(text.str.contains(_EITHER_ORDER)).unique(maintain_order=True)
+    text = ordered(text)
     return text.filter(parse(text, day_first=True) != parse(text, day_first=False))
 
 

@@ -58,6 +58,11 @@ def booleans(folded: pl.Series) -> pl.Series:
     return keys(folded).replace_strict(BOOLEANS, default=None, return_dtype=pl.Boolean)
 
 
+def are_booleans(folded: pl.Series) -> bool:
+    """Whether some cells are words for true or false, and none has a digit."""
+    return not folded.str.contains("[0-9]").any() and folded.is_in(list(BOOLEANS)).any()
+
+
 def real_labels(series: pl.Series, *, declared: bool) -> tuple[str, ...]:
     """The doubtful words that are labels in this column of categories.
 

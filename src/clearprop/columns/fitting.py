@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from clearprop.columns.encoder import Encoder, Features, Part, Signal
-from clearprop.columns.repeats import why_useless
+from clearprop.columns.profile import Unused, why_useless
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array, require_memory
 
@@ -19,7 +19,7 @@ _SCORES, _SCORE_FOLDS, _PRIOR_ROWS = 10, 5, 10
 
 
 @dataclass(frozen=True)
-class Detail:
+class FeatureLimits:
     """The most features of each kind that one signal gets, and the most in all."""
 
     ramps: int
@@ -29,7 +29,7 @@ class Detail:
     @classmethod
     def for_table(
         cls, columns: Sequence[Column], values: Sequence[pl.Series], ramps: int
-    ) -> Detail:
+    ) -> FeatureLimits:
         """Share about that many `ramps` among the columns that have enough values to use them."""
         varied = sum(
             column.kind != "category" and cells.head(2000).n_unique() > 12
@@ -40,97 +40,83 @@ class Detail:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """The training rows' answers."""
-
-    targets: Array
-    """(rows,) labels, or (rows, outputs) numbers."""
-    weights: Array | None
-    dealt: Array
-    """(rows,) numbers whose remainders make folds."""
-    sampled: float = 1.0
-    """The share of the table that these rows are."""
-
-    def outcomes(self) -> list[Array]:
-        """A few (rows,) numbers that say most about the targets."""
-        labelled = self.targets.ndim == 1
-        count = int(self.targets.max()) + 1 if labelled else self.targets.shape[1]
-        if count <= _SCORES:
-            codes = np.eye(count)[:, labelled:]
-        else:  # Random directions keep any two classes apart, however many there are.
-            codes = np.random.default_rng(0).normal(size=(count, _SCORES))
-        return list((codes[self.targets] if labelled else self.targets @ codes).T)
-
-
-@dataclass(frozen=True)
 class Encoded:
     encoder: Encoder
     inputs: Array
     """(rows, encoder.width): the training rows."""
-    left_out: dict[str, str]
-    """The columns that teach nothing, each with the reason."""
-    held_out: dict[int, Array]
-    """By signal, the training rows' numbers where they come from other folds."""
+    unused: list[Unused]
+    out_of_fold: dict[int, Array]
+    """By the index of a signal of target means: its (rows,) numbers, each from the other folds."""
 
 
 def fit_encoder(
     columns: Sequence[Column],
     values: Sequence[pl.Series],
-    lesson: Lesson,
-    detail: Detail,
+    targets: Array,
+    weights: Array | None,
+    fold_keys: Array,
+    sampled: float,
+    limits: FeatureLimits,
 ) -> Encoded:
-    """Encode the converted `values` of `columns`.
+    """Fit an encoder to the converted `values` of `columns`, and encode them.
 
     A category with too many values for one-hot features is also scored by their mean target. In
     the training rows that mean comes from other folds, so no row's input holds its own answer.
+
+    Args:
+        targets: (rows,) indices of labels, or (rows, outputs) numbers.
+        weights: (rows,) factors on each row's loss.
+        fold_keys: (rows,) integers whose remainders are the folds.
+        sampled: The share of the table that these rows are.
     """
-    rows = len(lesson.targets)
-    reasons = [why_useless(*pair, lesson.sampled) for pair in zip(columns, values, strict=True)]
+    rows = len(targets)
+    reasons = [why_useless(*pair, sampled) for pair in zip(columns, values, strict=True)]
     if len(columns) == 1 and columns[0].kind == "number" and values[0].n_unique() > 1:
         reasons = [None]  # Alone, even a row number is what the user wants a curve over.
-    left_out = {c.name: reason for c, reason in zip(columns, reasons, strict=True) if reason}
+    unused = [reason for reason in reasons if reason]
     kept = [at for at, reason in enumerate(reasons) if not reason]
     if not kept:
-        found = "; ".join(f"{name!r} {reason}" for name, reason in list(left_out.items())[:5])
+        found = "; ".join(f"{each.column!r} {each.reason}" for each in unused[:5])
         raise ValueError(f"no column to learn from: {found or 'the table has only the target'}")
 
+    def signals(index: int, at: int) -> Iterator[tuple[Signal, Array | None]]:
+        """Each signal of a column, with its out-of-fold numbers if it has any."""
+        if columns[at].kind == "category":
+            return _category_signals(index, values[at], limits, targets, weights, fold_keys)
+        return ((each, None) for each in _number_signals(index, values[at], limits.ramps))
+
     while True:
-        planned = [
-            pair
-            for index, at in enumerate(kept)
-            for pair in _signals(index, columns[at], values[at], lesson, detail)
-        ]
+        planned = [pair for index, at in enumerate(kept) for pair in signals(index, at)]
         encoder = Encoder(tuple(columns[at] for at in kept), tuple(s for s, _ in planned))
-        excess = encoder.width / min(detail.inputs, MOST_CELLS / rows)
-        if excess <= 1 or (detail.ramps == 0 and detail.categories == _FEWEST_CATEGORIES):
+        excess = encoder.width / min(limits.inputs, MOST_CELLS / rows)
+        if excess <= 1 or (limits.ramps == 0 and limits.categories == _FEWEST_CATEGORIES):
             break
-        categories = max(int(detail.categories / excess**0.5), _FEWEST_CATEGORIES)
-        detail = replace(detail, ramps=int(detail.ramps / excess), categories=categories)
+        categories = max(int(limits.categories / excess**0.5), _FEWEST_CATEGORIES)
+        limits = replace(limits, ramps=int(limits.ramps / excess), categories=categories)
 
     require_memory(4 * encoder.width * rows, "The encoded table")
     own = {at: numbers for at, (_, numbers) in enumerate(planned) if numbers is not None}
-    return Encoded(encoder, encoder.encode([values[at] for at in kept], own), left_out, own)
+    return Encoded(encoder, encoder.encode([values[at] for at in kept], own), unused, own)
 
 
-def _signals(
-    index: int, column: Column, cells: pl.Series, lesson: Lesson, detail: Detail
-) -> Iterator[tuple[Signal, Array | None]]:
-    """Each signal, with its numbers for the training rows where those are not the usual ones."""
-    flag = (Features("missing"),) if cells.has_nulls() else ()
-    if column.kind == "category":
-        yield from _category(index, cells, lesson, detail, flag)
-        return
+def _missing_flag(cells: pl.Series) -> tuple[Features, ...]:
+    return (Features("missing"),) if cells.has_nulls() else ()
+
+
+def _number_signals(index: int, cells: pl.Series, ramps: int) -> Iterator[Signal]:
+    """The value of a number, boolean or date, and each part of a date that varies."""
     sample = cells.sample(_SAMPLE, seed=0) if len(cells) > _SAMPLE else cells
-    parts: tuple[Part, ...] = ("month", "day", "weekday", "hour") if column.kind == "date" else ()
+    is_date = cells.dtype.is_temporal()
+    parts: tuple[Part, ...] = ("month", "day", "weekday", "hour") if is_date else ()
     for part in ("value", *parts):
         signal = Signal(index, part)
         numbers = signal.numbers(sample if sample.count() else cells)
         numbers = numbers[~np.isnan(numbers)]
         if part == "value":
-            signal = _spread(signal, numbers, detail.ramps)
-            yield replace(signal, features=signal.features + flag), None
+            signal = _spread(signal, numbers, ramps)
+            yield replace(signal, features=signal.features + _missing_flag(cells))
         elif numbers.min() < numbers.max():
-            yield _spread(signal, numbers, min(3 * detail.ramps, 31)), None
+            yield _spread(signal, numbers, min(3 * ramps, 31))
 
 
 def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
@@ -161,39 +147,49 @@ def _quantiles(values: Array, counts: Array, parts: int) -> Array:
     )
 
 
-def _category(
+def _category_signals(
     index: int,
     cells: pl.Series,
-    lesson: Lesson,
-    detail: Detail,
-    flag: tuple[Features, ...],
+    limits: FeatureLimits,
+    targets: Array,
+    weights: Array | None,
+    fold_keys: Array,
 ) -> Iterator[tuple[Signal, Array | None]]:
     counts = cells.drop_nulls().rename("key").value_counts().sort("count", "key", descending=True)
     keys, repeated = counts["key"].to_list(), int((counts["count"] > 1).sum())
     # A value met once stays without a feature, which teaches the network what unseen ones mean.
-    hot = tuple(keys[: min(max(repeated, 1), detail.categories)])
+    hot = tuple(keys[: min(max(repeated, 1), limits.categories)])
     numbers = tuple(map(float, range(1, len(hot) + 1)))
-    features = Features("one_hot", numbers), *flag
+    features = Features("one_hot", numbers), *_missing_flag(cells)
     yield Signal(index, "lookup", features, keys=hot, values=numbers), None
-    if repeated <= detail.categories:
+    if repeated <= limits.categories:
         return
 
     codes = cells.replace_strict(keys, range(len(keys)), default=len(keys)).to_numpy()
-    absent, folds = cells.is_null().to_numpy(), lesson.dealt % _SCORE_FOLDS
-    weights = (
-        np.ones(len(cells)) if lesson.weights is None else lesson.weights / lesson.weights.mean()
-    )
+    absent, folds = cells.is_null().to_numpy(), fold_keys % _SCORE_FOLDS
+    weights = np.ones(len(cells)) if weights is None else weights / weights.mean()
     cell, shape = codes * _SCORE_FOLDS + folds, (len(keys) + 1, _SCORE_FOLDS)
     rows = np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape)
     all_rows = rows.sum(axis=1, keepdims=True)
-    for outcome in lesson.outcomes():
+    for outcome in _outcomes(targets):
         excess = weights * (outcome - np.average(outcome, weights=weights))
         sums = np.bincount(cell, excess, rows.size).reshape(shape)
         all_sums = sums.sum(axis=1, keepdims=True)
-        held_out = ((all_sums - sums) / (all_rows - rows + _PRIOR_ROWS))[codes, folds]
+        means = ((all_sums - sums) / (all_rows - rows + _PRIOR_ROWS))[codes, folds]
         # It is all zeros where each value keeps to one fold, and then no weight could be learnt.
-        if scale := held_out[~absent].std().item():
+        if scale := means[~absent].std().item():
             scores = tuple((all_sums / (all_rows + _PRIOR_ROWS))[:repeated, 0].tolist())
             signal = Signal(index, "lookup", (Features("smooth"),), 0.0, scale)
             signal = replace(signal, keys=tuple(keys[:repeated]), values=scores)
-            yield signal, np.where(absent, np.nan, held_out)
+            yield signal, np.where(absent, np.nan, means)
+
+
+def _outcomes(targets: Array) -> list[Array]:
+    """A few (rows,) numbers that sum up the targets."""
+    labelled = targets.ndim == 1
+    count = int(targets.max()) + 1 if labelled else targets.shape[1]
+    if count <= _SCORES:
+        codes = np.eye(count)[:, labelled:]
+    else:  # Random directions keep any two classes apart, however many there are.
+        codes = np.random.default_rng(0).normal(size=(count, _SCORES))
+    return list((codes[targets] if labelled else targets @ codes).T)

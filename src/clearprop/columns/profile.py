@@ -1,7 +1,8 @@
-"""What a table's repeats, or lack of them, reveal: columns that teach nothing, and copied rows."""
+"""Finds the columns that teach nothing, and the rows that are copies of others."""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,22 +15,32 @@ _COUNTER_WORDS = {"index", "idx", "no", "nr", "num", "number", "ref", "row", "ro
 _SAMPLE = 20_000
 
 
-def why_useless(column: Column, cells: pl.Series, sampled: float = 1.0) -> str | None:
+class Unused(NamedTuple):
+    """A column that is left out of the inputs."""
+
+    column: str
+    reason: str
+    """It completes a sentence that starts with the column's name."""
+    is_id: bool = False
+
+
+def why_useless(column: Column, cells: pl.Series, sampled: float = 1.0) -> Unused | None:
     """The reason, if the converted `cells` can teach nothing about new rows.
 
     `sampled` is the share of the column that they are.
     """
-    rows, filled = len(cells), cells.count()
+    name, rows, filled = column.name, len(cells), cells.count()
     if not filled:
-        return "is empty"
+        return Unused(name, "is empty")
     if filled == rows and cells.min() == cells.max():
-        return "is constant"
+        return Unused(name, "is constant")
     if filled < max(20, 0.99 * rows):  # Whether a cell is filled at all may matter.
         return None
     if column.kind == "category" and cells.n_unique() > 0.95 * filled:
-        return "is different in nearly every row, like an id"
-    if column.kind == "number" and _is_row_number(column.name, cells, sampled):
-        return "is a whole number that never repeats, and is named like an id"
+        return Unused(name, "is different in nearly every row, like an id", is_id=True)
+    if column.kind == "number" and _is_row_number(name, cells, sampled):
+        reason = "is a whole number that never repeats, and is named like an id"
+        return Unused(name, reason, is_id=True)
     return None
 
 
