@@ -1,4 +1,4 @@
-"""The network itself: the door for learners, researchers and small models."""
+"""`Network`: the interface for learners, researchers and small models."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

@@ -15,13 +15,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from clearprop.cpu.target import Target, processor
+from clearprop.cpu.target import CpuTarget, processor
 
 _lock = threading.Lock()
 _loaded: dict[tuple[object, ...], int] = {}
 
 
-def kernel(name: str, target: Target, *options: object) -> int:
+def kernel(name: str, target: CpuTarget, *options: object) -> int:
     """The address of the kernel that the factory `name` ("module.function") makes of `options`."""
     key = (name, target, *options)
     if key not in _loaded:
@@ -32,7 +32,7 @@ def kernel(name: str, target: Target, *options: object) -> int:
 
 
 @cache
-def function(name: str, target: Target, arguments: int) -> Any:
+def function(name: str, target: CpuTarget, arguments: int) -> Any:
     """A kernel of integer arguments and result, callable from Python. It releases the GIL."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arguments)
     return prototype(kernel(name, target))
@@ -46,7 +46,7 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("clearprop")
 
 
-def _load(name: str, target: Target, options: tuple[object, ...]) -> int:
+def _load(name: str, target: CpuTarget, options: tuple[object, ...]) -> int:
     import llvmlite.binding as llvm
 
     digest = hashlib.sha256(repr((_environment(), name, target, options)).encode()).hexdigest()

@@ -15,7 +15,7 @@ from clearprop.cpu import native
 from clearprop.cpu.autotuner import Autotuner
 from clearprop.cpu.records import SKIPPING_DEPTH, Job, Op, Phase, Task
 from clearprop.cpu.stages import Call, Stage, merged, spread
-from clearprop.cpu.target import Target, current_target
+from clearprop.cpu.target import CpuTarget, current_target
 from clearprop.cpu.threads import allowed_cores, helper_pool, yield_core
 from clearprop.cpu.work_split import MOST_PIECES, SLICE, WORTH_A_THREAD, WorkSplit
 
@@ -62,7 +62,7 @@ class CpuProgram:
     """Owns the scratch memory and records of one plan, so it serves one caller at a time."""
 
     def __init__(
-        self, target: Target, threads: int | None, parallel: bool, longest: int = 0
+        self, target: CpuTarget, threads: int | None, parallel: bool, longest: int = 0
     ) -> None:
         """`longest` is the most rows, or the greatest depth, of any product."""
         self.target = target

@@ -21,7 +21,7 @@ SIMD = {"avx512": Simd(64, 4), "avx2": Simd(32, 2), "neon": Simd(16, 4), "sse": 
 
 
 @dataclass(frozen=True)
-class Target:
+class CpuTarget:
     simd: str
     dtype: str
 
@@ -55,17 +55,17 @@ def processor() -> tuple[str, str, dict[str, bool]]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def current_target(dtype: str) -> Target:
+def current_target(dtype: str) -> CpuTarget:
     """The widest vectors that the processor has, or those that CLEARPROP_SIMD names.
 
     Any choice runs on any processor: LLVM splits vectors that are wider than the registers.
     """
     if simd := os.environ.get("CLEARPROP_SIMD"):
         require_choice("CLEARPROP_SIMD", simd, SIMD)
-        return Target(simd, dtype)
+        return CpuTarget(simd, dtype)
     triple, _, features = processor()
     if features.get("avx512f"):
-        return Target("avx512", dtype)
+        return CpuTarget("avx512", dtype)
     if features.get("avx"):
-        return Target("avx2", dtype)
-    return Target("neon" if triple.startswith(("aarch64", "arm64")) else "sse", dtype)
+        return CpuTarget("avx2", dtype)
+    return CpuTarget("neon" if triple.startswith(("aarch64", "arm64")) else "sse", dtype)

@@ -15,7 +15,7 @@ import numpy as np
 from clearprop.core.arrays import aligned_zeros
 from clearprop.cpu import native
 from clearprop.cpu.records import CLOSED, Mailbox
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 _CONFINED = ContextVar("confined", default=False)
 is_confined = _CONFINED.get
@@ -63,7 +63,7 @@ def yield_core() -> int:
 class HelperThread:
     """A thread that watches its mailbox while leased, and sleeps soon after."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: CpuTarget) -> None:
         self.mailbox = Mailbox.from_buffer(aligned_zeros(ctypes.sizeof(Mailbox), np.uint8).data)
         self.address = ctypes.addressof(self.mailbox)
         self._serve = native.function("driver.serve", target, 2)
@@ -107,7 +107,7 @@ class HelperPool:
         finally:
             self._trainings.discard(token)
 
-    def lease(self, threads: int, target: Target) -> list[HelperThread]:
+    def lease(self, threads: int, target: CpuTarget) -> list[HelperThread]:
         """Helpers for a caller that may use `threads` threads, its own included."""
         count = 0 if is_confined() else threads // max(len(self._trainings), 1) - 1
         with self._lock:

@@ -110,7 +110,7 @@ class Monitor:
         history = self.history
         if not self._weights_are_finite():
             raise self._diverged(history.epochs)
-        # scikit-learn returns whatever finite weights it ends with, so its door does too.
+        # scikit-learn returns whatever finite weights it ends with, so the MLP estimators do too.
         guarded = self._settings.patience is None and self._step.reduction != "batch_mean"
         if guarded and history.loss[-1] > _BLOWN_UP * max(history.loss[0], 1):
             raise self._diverged(history.epochs)

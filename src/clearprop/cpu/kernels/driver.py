@@ -15,7 +15,7 @@ from clearprop.cpu.kernels.compiler import Kernel, entry_kernel, inlined
 from clearprop.cpu.kernels.random import draw
 from clearprop.cpu.kernels.vectors import vectors
 from clearprop.cpu.records import BATCH_MEAN, CLOSED, IDLE, POSTED, SUM, TAKEN, WHOLE
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 SPINS = 300
 """Pauses, a few microseconds in all, before a waiting thread starts to offer its core to others."""
@@ -107,7 +107,7 @@ def _end_epoch(job: Any) -> None:
         job.epochs = job.epoch
 
 
-def run(target: Target) -> Kernel:
+def run(target: CpuTarget) -> Kernel:
     """Carry a job on for about `job.budget` rows. Returns whether it is finished."""
     v = vectors(target)
 
@@ -162,7 +162,7 @@ def run(target: Target) -> Kernel:
     return entry_kernel(kernel)
 
 
-def serve(target: Target) -> Kernel:
+def serve(target: CpuTarget) -> Kernel:
     """A helper's life while awake: run what is posted. Returns whether the mailbox is open."""
 
     def kernel(address: int, yield_core: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 
@@ -74,7 +74,7 @@ class Value:
 class Emitter:
     """Emits operations on a target's vectors. Memory is an address and an index, in numbers."""
 
-    def __init__(self, builder: Any, target: Target) -> None:
+    def __init__(self, builder: Any, target: CpuTarget) -> None:
         self.builder, self.target, self.lanes = builder, target, target.lanes
         self.bits = 8 * np.dtype(target.dtype).itemsize
         self.scalar = ir.FloatType() if self.bits == 32 else ir.DoubleType()

@@ -12,7 +12,7 @@ from clearprop.cpu.kernels.functions import compute
 from clearprop.cpu.kernels.vectors import Record
 
 
-class Store:
+class StoreResult:
     """c ← sum. An epilogue loads what it needs when made, ahead of the loops that use it."""
 
     def __init__(self, v: Emitter, op: Record, job: Record) -> None:
@@ -21,14 +21,14 @@ class Store:
         """The matrices that `finish` reads or writes, which are worth fetching early."""
 
     def finish(self, total: Value, at: Value, valid: Value | None) -> None:
-        """Deal with the vector at index `at` of c. Only `valid` lanes exist, if that is given."""
+        """Handle the vector at index `at` of c. Only `valid` lanes exist, if that is given."""
         self.v.store(self.c, at, total)
 
     def close(self) -> None:
         """Runs once, after the last vector."""
 
 
-class Activate(Store):
+class Activate(StoreResult):
     """c ← activation(sum). With `keep_slope`, d ← its slope; with `dropout`, both are thinned."""
 
     def __init__(
@@ -63,7 +63,7 @@ class Activate(Store):
         return self.v.where((bits >> 1) >= self.threshold, self.boost, 0)
 
 
-class Backpropagate(Store):
+class Backpropagate(StoreResult):
     """c ← sum · slope, where d holds the activations of `name`, or with None the slopes."""
 
     def __init__(self, v: Emitter, op: Record, job: Record, name: str | None) -> None:
@@ -78,7 +78,7 @@ class Backpropagate(Store):
         self.v.store(self.c, at, total * slope)
 
 
-class Update(Store):
+class UpdateWeights(StoreResult):
     """The sum is a gradient: apply `rule` to the parameters in c, with moments in d and e.
 
     With `l2`, the penalty joins the gradient, and its value is added to the op's total, if any.
@@ -115,11 +115,16 @@ class Update(Store):
                 self.v.add_total(self.op.total, squares, self.job.penalty_share * self.op.decay)
 
 
-Epilogue = Callable[[Emitter, Record, Record], Store]
+Epilogue = Callable[[Emitter, Record, Record], StoreResult]
 
 
 def epilogue_named(name: str, options: tuple[Any, ...]) -> Epilogue:
-    kind = {"store": Store, "activate": Activate, "backpropagate": Backpropagate, "update": Update}
+    kind = {
+        "store": StoreResult,
+        "activate": Activate,
+        "backpropagate": Backpropagate,
+        "update": UpdateWeights,
+    }
     return lambda v, op, job: kind[name](v, op, job, *options)
 
 

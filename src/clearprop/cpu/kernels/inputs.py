@@ -8,7 +8,7 @@ from clearprop.core.arrays import LINE
 from clearprop.cpu.kernels import system
 from clearprop.cpu.kernels.compiler import Kernel, inlined, op_kernel
 from clearprop.cpu.kernels.vectors import vectors
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 @inlined
@@ -21,7 +21,7 @@ def row_ahead(job: Any, entry: int) -> int:
     return row_at(job, min(entry, job.epochs * job.rows - 1))
 
 
-def locate(target: Target) -> Kernel:
+def locate(target: CpuTarget) -> Kernel:
     """c ← where each row of the block, and the m after, starts: its address, counted in numbers.
 
     Products read the rows in place, through this table. Shuffled rows are beyond the processor's
@@ -45,7 +45,7 @@ def locate(target: Target) -> Kernel:
     return op_kernel(kernel)
 
 
-def scan(target: Target) -> Kernel:
+def scan(target: CpuTarget) -> Kernel:
     """Make the total NaN if the block, taken as rows of n numbers, has one that is not finite."""
     v, lanes = vectors(target), target.lanes
 
@@ -64,7 +64,7 @@ def scan(target: Target) -> Kernel:
     return op_kernel(kernel)
 
 
-def targets(target: Target) -> Kernel:
+def targets(target: CpuTarget) -> Kernel:
     """c[row·c_row + output·b_row] ← the block's n smoothed targets, and d[row] ← its weight."""
     v, lanes = vectors(target), target.lanes
 
@@ -98,7 +98,7 @@ def targets(target: Target) -> Kernel:
     return op_kernel(kernel)
 
 
-def sparse(target: Target, transposed: bool) -> Kernel:
+def sparse(target: CpuTarget, transposed: bool) -> Kernel:
     """c += X b for the block's sparse rows X, or if `transposed`, c += Xᵀ b. Both are n wide.
 
     Of Xᵀ, only the m rows from `row` on are taken.
@@ -124,7 +124,7 @@ def sparse(target: Target, transposed: bool) -> Kernel:
     return op_kernel(kernel)
 
 
-def clear(target: Target) -> Kernel:
+def clear(target: CpuTarget) -> Kernel:
     """c ← an m × n matrix of zeros, unless the block adds to what earlier ones left there."""
     v, lanes = vectors(target), target.lanes
 

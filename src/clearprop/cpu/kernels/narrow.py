@@ -15,7 +15,7 @@ from clearprop.cpu.kernels.emitter import Emitter, Value
 from clearprop.cpu.kernels.functions import compute
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 def _panel(
@@ -54,7 +54,7 @@ def _panel(
     return left + width * v.lanes
 
 
-def send_back(target: Target, neurons: int, name: str | None) -> Kernel:
+def send_back(target: CpuTarget, neurons: int, name: str | None) -> Kernel:
     """From the (neurons, rows) deltas in a and the weights in b, fill in the layer below's.
 
     c ← its deltas, given its n activations a row in d, and sums ← its biases' gradient. e ← the

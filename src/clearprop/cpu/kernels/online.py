@@ -17,7 +17,7 @@ from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named
 from clearprop.cpu.kernels.inputs import row_ahead
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 def _panel(
@@ -46,7 +46,7 @@ def _panel(
     return column + width * v.lanes
 
 
-def _sweep(target: Target, update: Epilogue | None) -> Any:
+def _sweep(target: CpuTarget, update: Epilogue | None) -> Any:
     """A function that covers the layer in even panels, and leaves the sums for entry `coming`."""
     lanes, widest, size = target.lanes, 2 * target.tile_width, np.dtype(target.dtype).itemsize
 
@@ -71,7 +71,7 @@ def _sweep(target: Target, update: Epilogue | None) -> Any:
     return inlined(sweep)
 
 
-def forward(target: Target) -> Kernel:
+def forward(target: CpuTarget) -> Kernel:
     """sums ← the row's weighted sums, unless the last step left them. A run's first never has."""
     sweep = _sweep(target, None)
 
@@ -82,7 +82,7 @@ def forward(target: Target) -> Kernel:
     return op_kernel(kernel)
 
 
-def learn(target: Target, ending: str, *options: Any) -> Kernel:
+def learn(target: CpuTarget, ending: str, *options: Any) -> Kernel:
     """Update c from the row and its deltas in b, and sums ← the next row's weighted sums."""
     sweep = _sweep(target, epilogue_named(ending, options))
 

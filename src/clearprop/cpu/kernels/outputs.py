@@ -13,10 +13,10 @@ from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.losses import loss_formulas
 from clearprop.cpu.kernels.compiler import Kernel, inlined, op_kernel
 from clearprop.cpu.kernels.vectors import formula, vectors
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
-def _activate(target: Target, output: str, by_neuron: bool) -> Any:
+def _activate(target: CpuTarget, output: str, by_neuron: bool) -> Any:
     """A function that turns a group's sums in c into z, and writes their activations to e.
 
     It returns (shift, factor), which for softmax make log-probabilities of c and probabilities
@@ -55,7 +55,7 @@ def _activate(target: Target, output: str, by_neuron: bool) -> Any:
     return inlined(activate)
 
 
-def predict(target: Target, output: str, by_neuron: bool) -> Kernel:
+def predict(target: CpuTarget, output: str, by_neuron: bool) -> Kernel:
     """The block's rows of the job's `out` ← the activations."""
     v, lanes, activate = vectors(target), target.lanes, _activate(target, output, by_neuron)
     group, outputs = (lanes, 1) if by_neuron else (1, lanes)
@@ -75,7 +75,7 @@ def predict(target: Target, output: str, by_neuron: bool) -> Kernel:
     return op_kernel(kernel)
 
 
-def loss(target: Target, output: str, name: str, by_neuron: bool) -> Kernel:
+def loss(target: CpuTarget, output: str, name: str, by_neuron: bool) -> Kernel:
     """c ← the deltas for the targets in d and the row weights in a. The loss joins the total."""
     v, lanes, activate = vectors(target), target.lanes, _activate(target, output, by_neuron)
     formulas, softmax = loss_formulas(name, output), output == "softmax"

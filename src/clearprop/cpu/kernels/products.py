@@ -14,7 +14,7 @@ from clearprop.cpu.kernels.epilogues import Activate, Epilogue, epilogue_named, 
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
 from clearprop.cpu.records import BLOCK
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 ROW_WIDTH = 8
 """Vectors across a tile of one row: enough independent sums to hide the latency of each."""
@@ -165,7 +165,7 @@ class _Strips(_Tiles):
         return v.loop(panels, tile)
 
 
-def product(target: Target, ending: str, *options: Any) -> Kernel:
+def product(target: CpuTarget, ending: str, *options: Any) -> Kernel:
     """c[i, :] = ending(start[i, :] + Σₖ a[down[i] + along[k]] · b[k, :]).
 
     a is broadcast through two tables, so it may be transposed, or shuffled rows read in place. That
@@ -179,15 +179,15 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
         for height in (6 if width == widest else 8, 4, 2, 1)
     ]
 
-    def cover(shape: tuple[int, int], v: Emitter, op: Record, job: Record, *extent: Value) -> Value:
+    def cover(shape: tuple[int, int], v: Emitter, op: Record, job: Record, *bounds: Value) -> Value:
         tiles = _Strips if target.narrow and shape[0] >= STRIP_HEIGHT else _Tiles
-        return tiles(*shape, epilogue, v, op, job, *extent[:2]).cover(*extent[2:])
+        return tiles(*shape, epilogue, v, op, job, *bounds[:2]).cover(*bounds[2:])
 
-    def choose(v: Emitter, op: Record, job: Record, vectors: Value, *extent: Value) -> Value:
+    def choose(v: Emitter, op: Record, job: Record, vectors: Value, *bounds: Value) -> Value:
         """The tallest tiles of that many vectors that fit."""
-        rows_left = extent[3] - extent[2]
+        rows_left = bounds[3] - bounds[2]
         if target.narrow:  # At a depth of one, a strip does not repay finding it.
-            shallow = starting_point(v, op, *extent[:2])[0] < 2
+            shallow = starting_point(v, op, *bounds[:2])[0] < 2
             rows_left = v.where(shallow, v.minimum(rows_left, STRIP_HEIGHT - 1), rows_left)
         variants = [
             Variant(
@@ -197,7 +197,7 @@ def product(target: Target, ending: str, *options: Any) -> Kernel:
             )
             for height, width in shapes
         ]
-        return first_that_fits(v, variants, op, job, *extent)
+        return first_that_fits(v, variants, op, job, *bounds)
 
     tiles, may_drop = emitted(target, types.int64, choose), ending == "activate"
 

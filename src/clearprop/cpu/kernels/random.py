@@ -4,7 +4,7 @@ import numpy as np
 
 from clearprop.cpu.kernels.compiler import Kernel, entry_kernel, inlined
 from clearprop.cpu.kernels.system import int32s
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 @inlined
@@ -16,7 +16,7 @@ def draw(seed: int | np.uint64, counter: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-def shuffle(target: Target) -> Kernel:
+def shuffle(target: CpuTarget) -> Kernel:
     """Fill each of `epochs` rows of `out` with the `count` int32s of `source`, in a new order."""
 
     def kernel(source: int, count: int, out: int, epochs: int, seed: int, first_epoch: int) -> int:

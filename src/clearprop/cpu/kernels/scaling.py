@@ -8,10 +8,10 @@ from typing import Any
 
 from clearprop.cpu.kernels.compiler import Kernel, op_kernel
 from clearprop.cpu.kernels.vectors import vectors
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
-def scale_rows(target: Target) -> Kernel:
+def scale_rows(target: CpuTarget) -> Kernel:
     """c[i, :] ← a[i] · b[i, :]."""
     v, lanes = vectors(target), target.lanes
 
@@ -27,7 +27,7 @@ def scale_rows(target: Target) -> Kernel:
     return op_kernel(kernel)
 
 
-def unfold(target: Target) -> Kernel:
+def unfold(target: CpuTarget) -> Kernel:
     """From the folded weights' gradient in c, the raw weights' (in c) and the scales' (in d).
 
     a holds the scales, and b the raw weights.

@@ -21,7 +21,7 @@ from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named, starting_p
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
 from clearprop.cpu.records import BLOCK, SKIPPING_DEPTH, SKIPPING_ROWS, SKIPPING_WIDTHS
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 NEAREST = 32 * 1024
 """Bytes of b in a block."""
@@ -144,7 +144,7 @@ def _block(
     return k + depth
 
 
-def product(target: Target, ending: str, *options: Any) -> Kernel:
+def product(target: CpuTarget, ending: str, *options: Any) -> Kernel:
     """`products.product`, for n not too small, and an a that is scratch memory, with its slack.
 
     The op needs scratch for `marks`, `sums` and `copy`.

@@ -12,7 +12,7 @@ from clearprop.cpu import records
 from clearprop.cpu.kernels.compiler import inlined, record_type
 from clearprop.cpu.kernels.emitter import I32, I64, Emitter, Value
 from clearprop.cpu.kernels.vectors import Record, emitted
-from clearprop.cpu.target import Target, processor
+from clearprop.cpu.target import CpuTarget, processor
 
 _X86 = processor()[0].startswith("x86")
 _ARM = processor()[0].startswith(("aarch64", "arm64"))
@@ -20,7 +20,7 @@ _VOID = ir.VoidType()
 
 
 def _returning(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    return lambda emit: emitted(Target("sse", "float64"), result, emit)  # They use no vectors.
+    return lambda emit: emitted(CpuTarget("sse", "float64"), result, emit)  # They use no vectors.
 
 
 def _pointer_to(kind: Any, element: Any) -> Any:

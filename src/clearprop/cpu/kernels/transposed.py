@@ -12,7 +12,7 @@ from clearprop.cpu.kernels.epilogues import Epilogue, epilogue_named, starting_p
 from clearprop.cpu.kernels.variants import Variant, first_that_fits
 from clearprop.cpu.kernels.vectors import Record, emitted
 from clearprop.cpu.records import BLOCK
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 def _merge(v: Emitter, parts: list[list[Value]], size: int) -> list[Value]:
@@ -25,10 +25,10 @@ def _merge(v: Emitter, parts: list[list[Value]], size: int) -> list[Value]:
 
 
 def _dots(
-    height: int, epilogue: Epilogue, v: Emitter, op: Record, job: Record, *extent: Value
+    height: int, epilogue: Epilogue, v: Emitter, op: Record, job: Record, *bounds: Value
 ) -> Value:
     """Compute rows of c from `top` down, `height` at a time. Returns the next row."""
-    rows, fresh, top, n = extent
+    rows, fresh, top, n = bounds
     depth, start, start_row = starting_point(v, op, rows, fresh)
     steps = (depth + (v.lanes - 1)) // v.lanes
     a, a_row, b, b_row, c_row = op.a, op.a_row, op.b, op.b_row, op.c_row
@@ -59,7 +59,7 @@ def _dots(
     return top + tiles * height
 
 
-def dot(target: Target, ending: str, *options: Any) -> Kernel:
+def dot(target: CpuTarget, ending: str, *options: Any) -> Kernel:
     """c[i, j] = ending(start[i, j] + a[i, :] · b[j, :]), with vectors along the depth.
 
     It serves where `product` would leave lanes empty or need b transposed: narrow output layers,
@@ -67,12 +67,12 @@ def dot(target: Target, ending: str, *options: Any) -> Kernel:
     """
     epilogue = epilogue_named(ending, options)
 
-    def choose(v: Emitter, op: Record, job: Record, *extent: Value) -> Value:
+    def choose(v: Emitter, op: Record, job: Record, *bounds: Value) -> Value:
         variants = [
-            Variant(f"dots_{height}", op.m - extent[2] >= height, partial(_dots, height, epilogue))
+            Variant(f"dots_{height}", op.m - bounds[2] >= height, partial(_dots, height, epilogue))
             for height in range(target.tile_width, 0, -1)
         ]
-        return first_that_fits(v, variants, op, job, *extent)
+        return first_that_fits(v, variants, op, job, *bounds)
 
     tiles = emitted(target, types.int64, choose)
 
@@ -84,7 +84,7 @@ def dot(target: Target, ending: str, *options: Any) -> Kernel:
     return op_kernel(kernel)
 
 
-def dot_and_learn(target: Target, ending: str, *options: Any) -> Kernel:
+def dot_and_learn(target: CpuTarget, ending: str, *options: Any) -> Kernel:
     """For a batch of one row: sums[i] ← c[i, :] · b, and update c[i, :] along a[i] · b.
 
     c has m × n weights, a their inputs and b their deltas. Each weight is read once, not twice.
@@ -125,7 +125,7 @@ def dot_and_learn(target: Target, ending: str, *options: Any) -> Kernel:
     return op_kernel(kernel)
 
 
-def transpose(target: Target) -> Kernel:
+def transpose(target: CpuTarget) -> Kernel:
     """c[j, i] = a[i, j] for an m × n matrix a. c's rows are padded with zeros."""
     lanes = target.lanes
 

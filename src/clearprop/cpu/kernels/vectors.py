@@ -14,11 +14,11 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from clearprop.core.expression import Expr
 from clearprop.cpu.kernels import functions
 from clearprop.cpu.kernels.emitter import I64, Emitter, Value
-from clearprop.cpu.target import Target
+from clearprop.cpu.target import CpuTarget
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: CpuTarget) -> None:
         self.target = target
         super().__init__(f"{target.simd}_{target.dtype}")
 
@@ -60,7 +60,7 @@ class Record:
         return self.v.value(builder.load(member))
 
 
-def emitted(target: Target, result: Any, emit: Callable[..., Any]) -> Any:
+def emitted(target: CpuTarget, result: Any, emit: Callable[..., Any]) -> Any:
     """A function for kernels to call, whose code `emit(emitter, *arguments)` writes in place."""
 
     def typer(typing_context: Any, *kinds: Any) -> Any:
@@ -83,7 +83,7 @@ def emitted(target: Target, result: Any, emit: Callable[..., Any]) -> Any:
     return intrinsic(typer)
 
 
-def formula(target: Target, expression: Expr, *variables: str) -> Any:
+def formula(target: CpuTarget, expression: Expr, *variables: str) -> Any:
     """A formula as a function of vectors, which are given in the order of `variables`."""
 
     def emit(v: Emitter, *values: Value) -> Value:
@@ -93,7 +93,7 @@ def formula(target: Target, expression: Expr, *variables: str) -> Any:
 
 
 @cache
-def vectors(target: Target) -> Any:
+def vectors(target: CpuTarget) -> Any:
     """The `Emitter`'s operations, under the same names, for kernels to call."""
     module = ModuleType(f"vectors_{target.simd}_{target.dtype}")  # Numba resolves only modules.
     vector, scalar = Vector(target), getattr(types, target.dtype)
