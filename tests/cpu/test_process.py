@@ -1,13 +1,17 @@
 """The engine as a guest in a process: imports, the cache, signals, forks and limits."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import iter_modules
 
 import pytest
 
-from clearprop.cpu import native
+from clearprop.cpu import kernels, native
 from clearprop.cpu.threads import allowed_cores
 
 PREDICT = "import sys, clearprop as cp; print(cp.Network(2, 1)([0, 0])[0], 'numba' in sys.modules)"
@@ -46,11 +50,19 @@ def test_no_writable_cache_is_needed(tmp_path):
     assert python(PREDICT, CLEARPROP_CACHE=tmp_path / "file" / "cache") == "0.5 True"
 
 
-def test_the_cache_key_covers_the_formulas(monkeypatch):
-    before, read = native._environment.__wrapped__(), native.Path.read_bytes
-    edited = lambda path: read(path) + b"#" * (path.name == "activations.py")  # noqa: E731
-    monkeypatch.setattr(native.Path, "read_bytes", edited)
-    assert native._environment.__wrapped__() != before
+def test_the_cache_key_covers_every_module_that_kernels_import(monkeypatch):
+    prefix = "clearprop.cpu.kernels."
+    modules, todo = set(), [found.name for found in iter_modules(kernels.__path__, prefix)]
+    while todo:
+        modules.add(module := todo.pop())
+        source = Path(find_spec(module).origin).read_text(encoding="utf-8")
+        todo += set(re.findall(r"(?m)^ *(?:from|import) (clearprop\.[\w.]+)", source)) - modules
+    assert {"clearprop.core.arrays", "clearprop.core.parameters"} < modules
+    before, read = native._environment.__wrapped__(), Path.read_bytes
+    for module in modules:
+        edited = Path(find_spec(module).origin)
+        monkeypatch.setattr(Path, "read_bytes", lambda p, e=edited: read(p) + b"#" * (p == e))
+        assert native._environment.__wrapped__() != before, module
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -2,7 +2,7 @@
 
 Kernels call nothing outside themselves, so their object files load with llvmlite alone, and a
 process that finds them cached never imports Numba. The cache's key covers every source file that
-a kernel is made from, the processor, and LLVM's version.
+a kernel can depend on, the processor, and LLVM's version.
 """
 
 import contextlib
@@ -82,16 +82,17 @@ def _write(path: Path, code: bytes) -> None:
         path.write_bytes(hashlib.sha256(code).digest() + code)
 
 
+def _sources() -> list[Path]:
+    """Every module of cpu/ and core/. The import contracts let a kernel import no other."""
+    package = Path(__file__).parents[1]
+    return sorted(path for folder in ("core", "cpu") for path in (package / folder).rglob("*.py"))
+
+
 @cache
 def _environment() -> str:
     import llvmlite
 
-    cpu = Path(__file__).parent
-    formulas = ["expression", "activations", "losses", "optimizers"]
-    sources = [cpu / "native.py", cpu / "records.py", cpu / "target.py"]
-    sources += [cpu.parent / "core" / f"{name}.py" for name in formulas]
-    sources += sorted((cpu / "kernels").glob("*.py"))
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in _sources()))
     return repr((digest.hexdigest(), llvmlite.__version__, processor()))
 
 
