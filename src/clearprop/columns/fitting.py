@@ -10,6 +10,7 @@ from clearprop.columns.encoder import Encoder, Features, Part, Signal
 from clearprop.columns.profile import Unused, why_useless
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array, require_memory
+from clearprop.core.messages import InputError
 
 MOST_CELLS = 150_000_000
 """Ramps and one-hot features are thinned until the encoded table has no more numbers than this."""
@@ -77,7 +78,7 @@ def fit_encoder(
     kept = [at for at, reason in enumerate(reasons) if not reason]
     if not kept:
         found = "; ".join(f"{each.column!r} {each.reason}" for each in unused[:5])
-        raise ValueError(f"no column to learn from: {found or 'the table has only the target'}")
+        raise InputError(f"no column to learn from: {found or 'the table has only the target'}")
 
     def signals(index: int, at: int) -> Iterator[tuple[Signal, Array | None]]:
         """Each signal of a column, with its out-of-fold numbers if it has any."""

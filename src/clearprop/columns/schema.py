@@ -29,7 +29,7 @@ class Column:
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
-            raise ValueError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
+            raise InputError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
 
 
 class Converted(NamedTuple):
@@ -69,10 +69,8 @@ def native_kind(series: pl.Series) -> Kind | None:
     if dtype.is_temporal():
         return "number" if dtype in (pl.Duration, pl.Time) else "date"
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
-        raise ValueError(
-            f"column {series.name!r} holds {dtype}, not numbers, text, booleans or dates; "
-            "convert it or leave it out"
-        )
+        what = t"{dtype}, not numbers, text, booleans or dates; convert it or leave it out"
+        raise InputError(t"column {series.name!r} holds " + what, series.name)
     return "boolean" if dtype == pl.Boolean else None
 
 
