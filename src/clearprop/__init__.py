@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from clearprop.columns.typed_table import read_table
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
+    from clearprop.estimators.saving import load, save
     from clearprop.estimators.search.cv import SearchCV
     from clearprop.estimators.table.classifier import TableClassifier
     from clearprop.estimators.table.regressor import TableRegressor
     from clearprop.export.onnx import to_onnx
     from clearprop.export.sql.prediction import to_sql
-    from clearprop.saving import load, save
 
 _LAZY = {
     "MLPClassifier": "clearprop.estimators.mlp.classifier",
@@ -24,9 +24,9 @@ _LAZY = {
     "SearchCV": "clearprop.estimators.search.cv",
     "TableClassifier": "clearprop.estimators.table.classifier",
     "TableRegressor": "clearprop.estimators.table.regressor",
-    "load": "clearprop.saving",
+    "load": "clearprop.estimators.saving",
     "read_table": "clearprop.columns.typed_table",
-    "save": "clearprop.saving",
+    "save": "clearprop.estimators.saving",
     "to_onnx": "clearprop.export.onnx",
     "to_sql": "clearprop.export.sql.prediction",
 }

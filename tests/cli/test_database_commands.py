@@ -108,7 +108,9 @@ def test_only_earlier_predictions_are_replaced_and_only_whole(clearprop, url, po
     cp.save(cp.Network(1, 1, seed=0), "net")
     create_table(postgres, "t", pl.DataFrame({"x": [1.0, 2.0]}))
     predict = "predict", "net", url, "--query", "SELECT x FROM t; "
-    assert "no table of predictions" in clearprop(*predict, "--into", "t", "--replace", fails=True)
+    assert "not a table of predictions" in clearprop(
+        *predict, "--into", "t", "--replace", fails=True
+    )
     clearprop(*predict, "--into", "out")
     assert "--replace" in clearprop(*predict, "--into", "out", fails=True)
 
@@ -239,7 +241,7 @@ def test_pg_train_learns_labels(clearprop, url, postgres):
     create_table(postgres, "t", frame)
     command = "pg-train", url, "--table", "t", "--inputs", '"a,b", c', "--target", "y"
     command += "--layers", 4, "--rate", 1, "--epochs", 20
-    assert "labels, list them in --labels" in clearprop(*command, fails=True)
+    assert "list them with labels= or --labels" in clearprop(*command, fails=True)
     assert "not reached 0" in clearprop(*command, "--labels", "no,是", "--until", 0, "-o", "net")
     assert np.mean(load_network(postgres, "t")(X).argmax(axis=1) == X.argmax(axis=1)) > 0.95
     assert "--existing" in clearprop(*command, "--labels", "no,是", fails=True)
@@ -256,7 +258,7 @@ def test_pg_train_learns_labels(clearprop, url, postgres):
 def test_export_writes_nothing_unasked(clearprop, tmp_path):
     cp.save(cp.Network(200, 200, 1), "big.safetensors")
     refused = clearprop("export", "big.safetensors", "--to", "sql", "-o", "q.sql", fails=True)
-    assert "fit --compact" in refused
+    assert "train with --compact" in refused
     assert not (tmp_path / "q.sql").exists()
     assert 'FROM "big"' in clearprop(
         "export", "big.safetensors", "--to", "sql", "--dialect", "duckdb"

@@ -14,11 +14,12 @@ from sklearn import metrics
 import clearprop as cp
 from clearprop import model as model_module
 from clearprop.cli import main
+from clearprop.columns.reader import ColumnReader
 from clearprop.columns.typed_table import read_cells
 from clearprop.io.frames import frame_cells
 from clearprop.model import Target
-from clearprop.problem import scores
-from clearprop.problem.inputs import model_outputs
+from clearprop.tabular import scores
+from clearprop.tabular.prediction import model_outputs
 
 ROWS = 400
 RNG = np.random.default_rng(0)
@@ -140,7 +141,7 @@ def test_a_column_that_tells_the_model_nothing_is_reported(run, cell, message):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_limit_prediction_and_change_no_bit(folder, monkeypatch, threads):
     model, cells, asked = cp.load(folder / "left").to_model(), frame_cells(TABLE), set()
-    expected, call = model_outputs(model, cells), model_module.Predictor.__call__
+    expected, call = model_outputs(model, cells, ColumnReader()), model_module.Predictor.__call__
 
     def watched(predictor, x, limit):
         asked.add((get_ident(), limit))
@@ -151,7 +152,9 @@ def test_threads_limit_prediction_and_change_no_bit(folder, monkeypatch, threads
     for chunk_cells in 10**9, 1000:
         monkeypatch.setattr(model_module, "_CHUNK_CELLS", chunk_cells)
         asked.clear()
-        np.testing.assert_array_equal(model_outputs(model, cells, threads), expected)
+        np.testing.assert_array_equal(
+            model_outputs(model, cells, ColumnReader(), threads), expected
+        )
         assert 1 <= sum(limit for _, limit in asked) <= threads
 
 

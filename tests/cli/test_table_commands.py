@@ -252,12 +252,12 @@ def test_a_report(fit):
         ("fit churn.csv -o model", 1, "--target: 'customer', 'left'"),
         ("fit absent.csv -t left -o model", 1, "absent.csv: No such file"),
         ("fit loyal.csv -t left -o model", 1, "only one class"),
-        ("fit dates.csv -t left -o model", 1, "use --day-first or --month-first"),
+        ("fit dates.csv -t left -o model", 1, "set --day-first or --month-first"),
         ("fit churn.csv -t joined -o model", 1, "holds dates"),
         ("fit churn.csv -t left -o model --time city", 1, "no order"),
         ("fit churn.csv -t left -o model --kind city=word", 1, "kind is one of"),
         ("fit churn.csv -t left -o model --layers 99999,99999", 1, "limit"),
-        ("fit churn.csv -t left -o model --encoding ascii", 1, "set --encoding"),
+        ("fit churn.csv -t left -o model --encoding utf-32", 1, "set --encoding"),
         ("fit churn.csv -t left -o model --report absent/page.html", 1, "page.html: No such"),
         ("fit churn.csv -t left -o churn.csv", 1, "also read"),
         ("fit churn.csv -t city", 1, "another target"),
@@ -344,8 +344,35 @@ def test_a_terminal_gets_no_control_codes(run, monkeypatch):
 
 def test_a_target_of_numbers_and_text_is_not_taken_for_classes():
     from clearprop.columns.typed_table import read_cells
-    from clearprop.problem.answers import choose_target
+    from clearprop.tabular.options import TargetOptions
+    from clearprop.tabular.target import choose_target
 
     cells = [*map(str, range(5, 105))] * 3 + ["<1", "<2", "<5", ">500", "n.d."] * 15
     with pytest.raises(ValueError, match="mixes 100 different numbers with text such as '<1'"):
-        choose_target(read_cells("\n".join(["y", *cells]).encode()), ["y"], None)
+        choose_target(read_cells("\n".join(["y", *cells]).encode()), TargetOptions(["y"]))
+
+
+@pytest.mark.parametrize(
+    ("flags", "parameters", "arguments"),
+    [
+        ("--holdout 0", {}, {}),
+        ("--holdout 0 --weight customer", {}, {"sample_weight": "customer"}),
+        ("--holdout 0 --class-weight yes=3", {"class_weight": {"yes": 3}}, {}),
+        ("--time joined --drop city", {}, {"time": "joined", "drop": "city"}),
+        ("--group customer", {"holdout": "auto"}, {"groups": "customer"}),
+    ],
+)
+def test_the_command_and_the_estimator_give_the_same_model(fit, flags, parameters, arguments):
+    facts = fit(f"churn.csv -t left --seed 3 {flags}")
+    estimator = cp.TableClassifier(effort="low", random_state=3, **parameters)
+    for table in "churn.csv", TABLE:
+        estimator.fit(table, "left", **arguments)
+        assert estimator.scores_ == facts["scores"]
+        assert np.array_equal(estimator.predict_proba(table), cp.load("model").predict_proba(TABLE))
+
+
+def test_evaluate_weighs_rows(run, fit):
+    fit("churn.csv -t income --epochs 1")
+    errors = abs(cp.load("model").predict(TABLE) - INCOME)
+    facts = json.loads(run("evaluate model churn.csv --weight customer --json").out)
+    assert facts["scores"]["mae"] == pytest.approx(np.average(errors, weights=TABLE["customer"]))

@@ -12,12 +12,14 @@ from runtimes import largest_gap, numbers_of, run_onnx, run_sql, with_odd_cells
 
 import clearprop as cp
 from clearprop.columns.encoder import FORMULAS, Encoder, Features, Signal
+from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column
 from clearprop.core.activations import ACTIVATIONS, HIDDEN
 from clearprop.core.backprop import forward
 from clearprop.io.frames import frame_cells
+from clearprop.io.table import Table
 from clearprop.model import Model, Target
-from clearprop.problem.inputs import model_outputs
+from clearprop.tabular.prediction import model_outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore:column .* could not be read")
 
@@ -36,7 +38,7 @@ def showing(column, *signals):
 
 
 def assert_agrees(run, model, frame):
-    expected = model_outputs(model, frame_cells(frame))
+    expected = model_outputs(model, cells := frame_cells(frame), ColumnReader(Table.of(cells)))
     np.testing.assert_allclose(numbers_of(run(model, frame)), expected, rtol=1e-5, atol=1e-5)
     return expected
 
@@ -279,7 +281,7 @@ def test_a_column_of_numbers_may_come_back_as_booleans(run):
 def test_postgres_reads_its_money_type(postgres):
     postgres.execute("CREATE TABLE t AS SELECT '-1234.5'::money AS c")
     model = plain("number", scale=1e3)
-    expected = model_outputs(model, frame_cells(pl.DataFrame({"c": [-1234.5]})))
+    expected = model_outputs(model, frame_cells(pl.DataFrame({"c": [-1234.5]})), ColumnReader())
     np.testing.assert_allclose(postgres.execute(cp.to_sql(model, "t")).fetchall(), expected, 1e-6)
 
 

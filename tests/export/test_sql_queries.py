@@ -57,7 +57,7 @@ def test_more_features_than_a_select_list_holds(connection, dialect, width, each
 
 def test_a_larger_model_is_refused_with_the_way_out(dialect):
     assert SQL_WEIGHTS[dialect] >= COMPACT_WEIGHTS
-    with pytest.raises(ValueError, match=r"weights.*fit --compact.*compact=True"):
+    with pytest.raises(ValueError, match=r"weights.*option compact to True"):
         cp.to_sql(cp.Network(SQL_WEIGHTS[dialect], 1), "t", dialect)
 
 

@@ -1,5 +1,6 @@
 import gzip
 import io
+from compression import zstd
 from datetime import datetime
 from pathlib import Path
 
@@ -45,7 +46,9 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+@pytest.mark.parametrize(
+    "pack", [bytes, gzip.compress, zstd.compress], ids=["plain", "gzip", "zstd"]
+)
 @pytest.mark.parametrize("name", FILES)
 def test_paths_bytes_and_streams(name, pack, tmp_path):
     data = pack(FILES[name])
@@ -56,6 +59,7 @@ def test_paths_bytes_and_streams(name, pack, tmp_path):
         frame = read_table(source)
         assert (frame.columns, frame.rows()) == (["a", "b"], ROWS)
     assert not stream.closed
+    assert read_table(path, format={"json": "jsonl"}.get(name, name)).rows() == ROWS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
@@ -148,6 +152,7 @@ def test_fann():
     ("data", "message"),
     [
         (gzip.compress(CSV)[:-9], "gzip file is damaged"),
+        (zstd.compress(CSV)[:-3], "Zstandard file is damaged"),
         (FILES["parquet"][:-20], "damaged"),
         (FILES["xlsx"][:-99], "damaged"),
         (workbook(data=SHEET | {"XFD1000000": [1]}), "the limit is 250,000,000 cells"),

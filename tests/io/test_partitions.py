@@ -5,6 +5,7 @@ import gc
 import gzip
 import io
 import pickle
+import tempfile
 from contextlib import nullcontext
 
 import numpy as np
@@ -23,6 +24,7 @@ from clearprop.io.formats import delimited
 from clearprop.io.formats.records import Records
 from clearprop.io.opening import open_table
 from clearprop.io.partitions import parquet
+from clearprop.io.partitions.scratch import SpilledPartition
 
 ROWS = 600
 TABLE = pl.DataFrame(
@@ -92,7 +94,7 @@ def test_row_groups_of_any_size_give_bounded_parts(tmp_path, monkeypatch, group_
     assert_frame_equal(parts.whole().frame, TABLE)
     assert 10 < max(part.read().frame.height for part in parts) < 35
     assert parts[-1].name.endswith(f" to {ROWS}")
-    assert parts[0].temporary == (huge == 1000)
+    assert isinstance(parts[0], SpilledPartition) == (huge == 1000)
 
 
 def test_a_last_row_that_only_says_total_is_data(tmp_path):
@@ -120,13 +122,16 @@ def test_size_decides_what_is_streamed(tmp_path, monkeypatch):
         open_table(path)
 
 
-def test_temporary_files_go_with_the_parts():
+def test_a_temporary_file_has_a_name_only_for_other_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     parts = open_table(io.BytesIO(CSV.encode()))
-    part = parts[0]
+    assert parts.whole().frame.height == ROWS
+    assert not any(tmp_path.iterdir())  # So a killed process leaves nothing behind.
+    part = pickle.loads(pickle.dumps(parts[0]))
     assert part.read().frame.height
     del parts
     gc.collect()
-    assert not part.path.parent.exists()
+    assert not any(tmp_path.iterdir())
     with pytest.raises(ValueError, match="set TMPDIR to a folder that they share"):
         part.read()
 
@@ -226,4 +231,4 @@ def test_a_dask_frame_is_read_here_or_where_it_lies(clustered):
         assert_frame_equal(parts.whole().frame, TABLE[200:])
         if clustered:
             assert_frame_equal(parts.joined(p.task().compute() for p in parts).frame, TABLE[200:])
-        assert parts[0].temporary != clustered
+        assert isinstance(parts[0], SpilledPartition) != clustered

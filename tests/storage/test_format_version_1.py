@@ -1,7 +1,7 @@
 """Files of format version 1 must load, and answer as they did, in every later release.
 
-The files in version_1/ were written by running this module. Never write them again: a change that
-breaks these tests needs a new format version.
+Those of `NAMES` in version_1/ were written by running this module, and the others by write.py.
+Never write them again.
 """
 
 import json
@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 FOLDER = Path(__file__).with_name("version_1")
 NAMES = ["network", "mlp", "table"]
+FITTED = json.loads((FOLDER / "answers.json").read_bytes())
 PIXELS, ONE_HOT = pixel_digits()
 DIGITS = np.array(["zero", "one"])[ONE_HOT.argmax(axis=1)]
 TRAINING = {"optimizer": cp.Adam(0.05), "epochs": 3, "batch_size": 8}
@@ -86,6 +87,20 @@ def contents(path):
 def test_it_answers_and_trains_as_it_did(name):
     expected = json.loads((FOLDER / "behaviour.json").read_bytes())[name]
     np.testing.assert_allclose(behaviour(name), expected, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::clearprop.core.messages.Note")
+@pytest.mark.parametrize("name", FITTED["answers"])
+def test_each_kind_of_fitted_model_answers_as_it_did(name, tmp_path):
+    X = pl.DataFrame(FITTED["table"]) if name.startswith("table") else np.array(FITTED["matrix"])
+    cp.save(old := cp.load(FOLDER / f"{name}.safetensors"), tmp_path / "again")
+    for model in old, cp.load(tmp_path / "again"):
+        for method, expected in FITTED["answers"][name].items():
+            found = getattr(model, method)(X)
+            if found.dtype.kind == "f":
+                np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+            else:
+                assert found.tolist() == expected
 
 
 @pytest.mark.parametrize("name", NAMES)

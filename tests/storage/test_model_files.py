@@ -163,9 +163,9 @@ BIASES = "networks.0.biases.0"
         (lambda h, t, m: h["encoder"]["signals"].pop(), "encoder"),
         (lambda h, t, m: h["encoder"]["signals"][0].update(column=99), "no column"),
         (lambda h, t, m: h["encoder"]["signals"][0].update(part="__class__"), "part"),
-        (lambda h, t, m: h["encoder"]["signals"][0].update(part="month"), "unsound"),
+        (lambda h, t, m: h["encoder"]["signals"][0].update(part="month"), "invalid"),
         (lambda h, t, m: h["encoder"]["signals"][0]["features"][0].update(formula="?"), "unknown"),
-        (lambda h, t, m: h["estimator"]["parameters"].update(other=1), "unsound"),
+        (lambda h, t, m: h["estimator"]["parameters"].update(other=1), "invalid"),
         (lambda h, t, m: h.update(kind="load"), "does not know"),
     ],
 )

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from clearprop.cli import main
-from clearprop.streaming import survey, table
+from clearprop.tabular import sample
+from clearprop.tabular.streaming import trainer
 
 ROWS = 24_000
 
@@ -26,8 +27,8 @@ def people():
 def small_limits(monkeypatch):
     """Tables of a megabyte are streamed in many parts and shards, and sampled thinly."""
     monkeypatch.setenv("CLEARPROP_STREAM_BYTES", "800000")
-    monkeypatch.setattr(survey, "MOST_ROWS", 4000)
-    monkeypatch.setattr(table, "SHARD_ROWS", 6000)
+    monkeypatch.setattr(sample, "MOST_ROWS", 4000)
+    monkeypatch.setattr(trainer, "SHARD_ROWS", 6000)
 
 
 @pytest.fixture

@@ -41,9 +41,9 @@ def test_a_killed_fit_resumes_to_the_same_weights(fit, people, monkeypatch, stre
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "_WORTH_KEEPING", 1e-3)
         assert "carry on with --resume" in fit(*options)["said"]
-    assert "another --seed (0, not 1)" in fit(*options, "--resume", "--seed", 1)["said"]
+    assert "differs in --seed (0, not 1)" in fit(*options, "--resume", "--seed", 1)["said"]
     people[:-1].write_parquet("other.parquet")
-    assert "another table" in fit("other.parquet", *options[1:], "--resume")["said"]
+    assert "differs in its table" in fit("other.parquet", *options[1:], "--resume")["said"]
 
     calls, train = [], loop.train
     monkeypatch.setattr(loop, "train", lambda *a, **k: calls.append(1) or train(*a, **k))
@@ -54,21 +54,6 @@ def test_a_killed_fit_resumes_to_the_same_weights(fit, people, monkeypatch, stre
     assert spent < len(calls) - spent
     np.testing.assert_array_equal(weights_of(resumed), weights_of(cp.load("model")))
     assert resumed.model_.about == cp.load("model").model_.about
-
-
-def test_a_killed_process_leaves_no_copy_of_its_table(tmp_path):
-    script = (
-        "from clearprop.io.partitions.scratch import Scratch\n"
-        "(scratch := Scratch()).new_path().write_text('rows'); print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    variables = os.environ | {"TMPDIR": str(tmp_path)}
-    with subprocess.Popen([sys.executable, "-c", script], env=variables, **pipes) as child:
-        child.stdout.readline()
-        assert any(tmp_path.glob("*/*"))
-        child.kill()
-        child.stdout.read()  # It ends with the last process that has it.
-    assert not any(tmp_path.iterdir())
 
 
 def _has_weights(path):

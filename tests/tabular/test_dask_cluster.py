@@ -9,7 +9,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 import clearprop as cp
-from clearprop.streaming import crews, ensemble, table
+from clearprop.parallel import executors
+from clearprop.tabular.streaming import trainer
 from clearprop.training.many import side_by_side
 
 distributed = pytest.importorskip("distributed")
@@ -125,22 +126,22 @@ def test_an_error_stops_the_runs_that_have_begun(client):
 
 @pytest.mark.parametrize("lanes", [2, 8], ids=["hopping", "averaged"])
 def test_a_killed_worker_changes_nothing(client, people, monkeypatch, lanes):
-    monkeypatch.setattr(table, "ROWS_PER_COPY", 1000)
-    for crew in crews.InProcess, crews.OnCluster:
-        monkeypatch.setattr(crew, "slots", lambda _: lanes)
-    estimator, gather, calls = cp.TableClassifier(**QUICK), crews.OnCluster.gather, []
+    monkeypatch.setattr(trainer, "ROWS_PER_COPY", 1000)
+    for executor in executors.LocalExecutor, executors.DaskExecutor:
+        monkeypatch.setattr(executor, "slots", lambda _: lanes)
+    estimator, gather, calls = cp.TableClassifier(**QUICK), executors.DaskExecutor.gather, []
     with in_process():
         expected = weights_of(estimator.fit(people.lazy(), "kind"))
 
     before = set(client.nthreads())
 
-    def gather_after_a_death(crew, handles):
+    def gather_after_a_death(executor, handles):
         calls.append(len(handles))
-        if len(calls) == 2:  # This round's tasks are under way.
+        if len(calls) == 4:  # This round's tasks are under way.
             psutil.Process(min(client.run(lambda: psutil.Process().pid).values())).kill()
-        return gather(crew, handles)
+        return gather(executor, handles)
 
-    monkeypatch.setattr(crews.OnCluster, "gather", gather_after_a_death)
+    monkeypatch.setattr(executors.DaskExecutor, "gather", gather_after_a_death)
     np.testing.assert_array_equal(weights_of(estimator.fit(people.lazy(), "kind")), expected)
     assert set(client.nthreads()) != before
 
@@ -152,9 +153,9 @@ def test_a_worker_lost_before_training_leaves_the_lanes_as_they_were(client):
         return await distributed.Worker(client.scheduler.address, nthreads=1, **host)
 
     third = client.sync(start)
-    crew = crews.OnCluster(client)
+    executor = executors.DaskExecutor(client)
     client.sync(third.close)
-    assert crew.slots() == 3
+    assert executor.slots() == 3
 
 
 def test_averaged_copies_learn_nearly_as_well_as_one(people, monkeypatch):
@@ -166,13 +167,13 @@ def test_averaged_copies_learn_nearly_as_well_as_one(people, monkeypatch):
         return log_loss(test["kind"], model.predict_proba(test))
 
     alone = loss()
-    monkeypatch.setattr(table, "ROWS_PER_COPY", 1000)
-    monkeypatch.setattr(crews.InProcess, "slots", lambda _: 8)
+    monkeypatch.setattr(trainer, "ROWS_PER_COPY", 1000)
+    monkeypatch.setattr(executors.LocalExecutor, "slots", lambda _: 8)
     assert alone != loss() < 1.02 * alone
 
 
 def test_after_the_shuffle_only_weights_travel(client, people, monkeypatch):
-    moved, run_round = [], ensemble.run_round
+    moved, run_round = [], trainer.run_round
 
     def received(dask_worker):
         return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
@@ -182,11 +183,11 @@ def test_after_the_shuffle_only_weights_travel(client, people, monkeypatch):
         moved.append(sum(client.run(received).values()))
         return snapshots
 
-    monkeypatch.setattr(ensemble, "run_round", watched)
+    monkeypatch.setattr(trainer, "run_round", watched)
     wide = people.with_columns(**{f"w{at}": people["x0"].shuffle(at) for at in range(20)})
     frame = pytest.importorskip("dask.dataframe").from_pandas(wide.to_pandas(), 6)
     cp.TableClassifier(**QUICK, layers=[]).fit(frame, "kind")
-    shard_bytes = table.SHARD_ROWS * wide.width * 4
+    shard_bytes = trainer.SHARD_ROWS * wide.width * 4
     assert len(moved) >= 4
     assert 0 < np.diff(moved).max() < shard_bytes
 
@@ -234,17 +235,41 @@ def test_a_lost_scheduler_is_named(fit, people, monkeypatch):
     with distributed.LocalCluster(
         n_workers=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=quiet
     ) as own:
-        gather = crews.OnCluster.gather
+        gather = executors.DaskExecutor.gather
 
-        def gather_too_late(crew, handles):
+        def gather_too_late(executor, handles):
             own.close()
-            while crew._client.status == "running":
+            while executor._client.status == "running":
                 time.sleep(0.01)
-            return gather(crew, handles)
+            return gather(executor, handles)
 
-        monkeypatch.setattr(crews.OnCluster, "gather", gather_too_late)
+        monkeypatch.setattr(executors.DaskExecutor, "gather", gather_too_late)
         said = fit("t.parquet", "-t", "kind", "--scheduler", own.scheduler_address)["said"]
     assert "lost the scheduler at tcp://127.0.0.1" in said
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_fit_ends_when_every_worker_is_gone_and_can_be_resumed(fit, people, streamed):
+    (people if streamed else people.gather_every(10)).write_parquet("t.parquet")
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = "t.parquet", "-t", "kind", "--epochs", 30, "--no-refit"
+
+    def stop_workers_once_busy():
+        while not any(task.state == "processing" for task in [*own.scheduler.tasks.values()]):
+            time.sleep(0.001)
+        own.scale(0)
+
+    with (
+        dask.config.set({"distributed.scheduler.no-workers-timeout": None}),
+        distributed.LocalCluster(
+            n_workers=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=quiet
+        ) as own,
+        dask.config.set({"distributed.scheduler.no-workers-timeout": "1s"}),
+    ):
+        threading.Thread(target=stop_workers_once_busy).start()
+        said = fit(*options, "--scheduler", own.scheduler_address)["said"]
+    assert "no workers for 1 s; the fit can be resumed from model.checkpoint" in said
+    assert fit(*options, "--resume")["said"] == ""
 
 
 def test_the_command_trains_on_a_cluster(fit, cluster, people):

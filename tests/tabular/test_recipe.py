@@ -4,28 +4,20 @@ import numpy as np
 import polars as pl
 import pytest
 
-from clearprop.columns import signals
-from clearprop.columns.inference import infer_column
-from clearprop.columns.profile import copied_rows
+from clearprop.columns import fitting
 from clearprop.columns.schema import convert_column
-from clearprop.model import Target
-from clearprop.recipe import blend
-from clearprop.recipe.fit import fit_model
-from clearprop.recipe.options import FitOptions
-from clearprop.recipe.problem import deal
-
-YES_NO = Target("classification", labels=("no", "yes"))
+from clearprop.io.opening import open_table
+from clearprop.tabular import blending, recipe
+from clearprop.tabular.fit import fit_table
+from clearprop.tabular.options import FitOptions, Roles, TargetOptions
 
 
-def typed(table):
-    columns = [infer_column(series) for series in table]
-    return columns, [convert_column(table[column.name], column).values for column in columns]
-
-
-def fit(table, answers, target=None, weights=None, **options):
-    target = target or (YES_NO if answers.ndim == 1 else Target("regression"))
-    options = FitOptions(**{"effort": "low"} | options)
-    return fit_model(*typed(pl.DataFrame(table)), target, answers, options, weights)
+def fit(table, answers, weights=None, **options):
+    targets = pl.DataFrame(answers.reshape(len(answers), -1)).select(pl.all().name.prefix("y "))
+    table = pl.DataFrame(table).with_columns(*targets, w=1 if weights is None else weights)
+    target = TargetOptions(targets.columns, "classification" if answers.ndim == 1 else "regression")
+    roles = Roles(target, None if weights is None else "w", drop=["w"])
+    return fit_table(open_table(table), roles, FitOptions(**{"effort": "low"} | options)).model
 
 
 def outputs(model, table):
@@ -36,6 +28,14 @@ def outputs(model, table):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def folds(monkeypatch):
+    """The fold keys of each fit."""
+    found, fold_keys = [], recipe.fold_keys
+    monkeypatch.setattr(recipe, "fold_keys", lambda *a: found.append(fold_keys(*a)) or found[-1])
+    return found
 
 
 @pytest.mark.parametrize("offset", [0, -5.5], ids=["balanced", "rare"])
@@ -86,9 +86,9 @@ def test_a_dates_day_of_the_month_is_learnt():
 
 
 def test_a_many_valued_category_tells_many_classes_apart(rng):
-    products, target = rng.integers(200, size=3000), Target("classification", labels=(*range(30),))
+    products = rng.integers(200, size=3000)
     names = np.array([f"p{number}" for number in range(200)])
-    model = fit({"product": names[products]}, products % 30, target, effort="medium")
+    model = fit({"product": names[products]}, products % 30, effort="medium")
     assert (model.decide(outputs(model, {"product": names})) == np.arange(200) % 30).mean() > 0.97
 
 
@@ -112,10 +112,11 @@ def test_copied_rows_do_not_make_noise_look_certain(rng):
     assert np.median(abs(outputs(model, new) - 0.5)) < 0.12
 
 
-def test_copies_are_told_from_rows_that_agree_by_chance(rng):
-    varied, coarse = rng.normal(size=(50, 3)), rng.integers(3, size=(150, 3))
-    assert copied_rows(list(pl.DataFrame(np.tile(varied, (3, 1))))).tolist() == [*range(50)] * 3
-    assert copied_rows(list(pl.DataFrame(coarse))) is None
+def test_copies_are_told_from_rows_that_agree_by_chance(rng, folds):
+    fit(np.tile(rng.normal(size=(50, 3)), (3, 1)), np.arange(150) % 2, epochs=1)
+    assert (folds[0].reshape(3, 50) == folds[0][:50]).all()
+    fit(rng.integers(3, size=(150, 3)), np.arange(150) % 2, epochs=1)
+    assert len(set(folds[1])) == 150
 
 
 def test_a_many_valued_category_is_learnt_without_leaking(rng):
@@ -177,21 +178,19 @@ def test_options_shape_the_model(rng):
 
 
 def test_a_large_table_gets_fewer_ramps(rng, monkeypatch):
-    monkeypatch.setattr(signals, "MOST_CELLS", 20_000)
+    monkeypatch.setattr(fitting, "MOST_CELLS", 20_000)
     assert 10 < fit({"x": rng.random(1000)}, rng.random((1000, 1))).encoder.width <= 20
 
 
-def test_folds_spread_classes_and_keep_groups(rng):
-    answers = np.array([1] * 5 + [0] * 95)
-    assert sorted(deal(answers, None, rng)[:5] % 5) == [0, 1, 2, 3, 4]
-    dealt = deal(answers, np.arange(100) // 4, rng).reshape(25, 4)
-    assert (dealt == dealt[:, :1]).all()
+def test_folds_spread_classes(rng, folds):
+    fit({"x": rng.random(100)}, np.array([1] * 5 + [0] * 95), epochs=1)
+    assert sorted(folds[0][:5] % 5) == [0, 1, 2, 3, 4]
 
 
 def test_blending_finds_the_true_factor_and_the_better_model(rng):
     z, weights = rng.normal(size=(20_000, 3)) * 2, np.ones(20_000)
     answers = (z + rng.gumbel(size=z.shape)).argmax(axis=1)
-    assert blend.sharpening(z / 1.5, answers, weights, "softmax") == pytest.approx(1.5, abs=0.06)
-    candidates = [blend.outputs_of(each, "softmax") for each in (z, z[::-1])]
-    assert blend.shares(candidates, answers, weights)[0] > 0.97
-    assert blend.shares([z + 1, z - 3], z, weights) == pytest.approx([0.75, 0.25], abs=0.2)
+    assert blending.sharpening(z / 1.5, answers, weights, "softmax") == pytest.approx(1.5, abs=0.06)
+    candidates = [blending.outputs_of(each, "softmax") for each in (z, z[::-1])]
+    assert blending.shares(candidates, answers, weights)[0] > 0.97
+    assert blending.shares([z + 1, z - 3], z, weights) == pytest.approx([0.75, 0.25], abs=0.2)

@@ -8,8 +8,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 import clearprop as cp
-from clearprop.recipe.extent import Extent
-from clearprop.streaming import rounds, survey
+from clearprop.tabular import sample
+from clearprop.tabular.statistics import TargetStatistics
+from clearprop.tabular.streaming import rounds
 
 pytestmark = pytest.mark.usefixtures("small_limits")
 QUICK = {"effort": "low", "epochs": 2}
@@ -24,10 +25,10 @@ def seen(monkeypatch):
     """The datasets that the first fold's networks learn from, in order."""
     datasets, learn = [], rounds._learn
 
-    def spy(pupil, snapshot, data, *rest):
-        if pupil.fold == 0 and not np.ndim(pupil.factors):
+    def spy(member, snapshot, data, *rest):
+        if member.fold == 0 and member.view.factors is None:
             datasets.append(data)
-        return learn(pupil, snapshot, data, *rest)
+        return learn(member, snapshot, data, *rest)
 
     monkeypatch.setattr(rounds, "_learn", spy)
     return datasets
@@ -78,22 +79,24 @@ def test_classes_and_ranges_come_from_all_rows(people):
         assert target.scales == pytest.approx((1.5 * 500,))
 
 
-def test_the_parts_extents_join_to_that_of_the_whole():
+def test_the_partitions_statistics_join_to_those_of_the_whole():
     rng = np.random.default_rng(0)
     amounts, weights = np.sort(rng.exponential(size=(900, 2)), axis=0) - [0, 3], rng.random(900)
     pieces = np.split(np.arange(900), [1, 500])
-    whole = Extent.joined([Extent.of(1e200 * amounts[at], weights[at], 0) for at in pieces])
+    whole = TargetStatistics.joined(
+        [TargetStatistics.of(1e200 * amounts[at], weights[at], 0) for at in pieces]
+    )
     unit = amounts / abs(amounts).max(axis=0)
     means = weights @ unit / weights.sum()
     higher = [weights @ (unit - means) ** power / weights.sum() for power in (2, 3)]
     np.testing.assert_allclose(whole.moments, [means, *higher])
 
 
-@pytest.mark.parametrize("door", [cp.TableClassifier, cp.TableRegressor])
-def test_an_answer_that_the_sample_lacks_is_predicted_at_its_rate(people, door, monkeypatch):
-    monkeypatch.setattr(survey, "MOST_ROWS", 100)
+@pytest.mark.parametrize("estimator", [cp.TableClassifier, cp.TableRegressor])
+def test_an_answer_that_the_sample_lacks_is_predicted_at_its_rate(people, estimator, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 100)
     table = people.with_columns(kind=(pl.col("x0") > 2.8).cast(int))
-    model = door(effort="low", epochs=8).fit(table.lazy(), "kind")
+    model = estimator(effort="low", epochs=8).fit(table.lazy(), "kind")
     chances = (
         model.predict_proba(table)[:, 1] if hasattr(model, "classes_") else model.predict(table)
     )
@@ -202,6 +205,17 @@ def test_the_latest_rows_are_held_out_and_then_learnt_too(fit, people, seen):
     assert sum(map(len, seen)) == pytest.approx(learnt + len(people) - 1.75 * 800, abs=150)
 
 
+def test_later_rows_of_new_groups_are_held_out(fit, people):
+    at = pl.int_range(pl.len())
+    table = people.with_columns(day=at, who=pl.when(at % 10 == 0).then(-1).otherwise(at // 50))
+    table.write_parquet("t.parquet")
+    facts = fit("t.parquet", "-t", "x0", "--time", "day", "--group", "who", "--epochs", 1)
+    assert facts["streamed"]
+    earlier = table.head(len(table) - facts["rows_held_out"])
+    met_later = table.tail(facts["rows_held_out"])["who"].implode()
+    assert facts["rows_before_scoring"] == (~earlier["who"].is_in(met_later)).sum()
+
+
 def test_a_folder_with_gaps_and_strays_is_told_of_once(fit, people):
     Path("parts").mkdir()
     at = pl.int_range(pl.len())
@@ -233,9 +247,7 @@ def test_tuning(people):
 
 def test_what_cannot_be_done_is_refused_by_name(fit, people, monkeypatch):
     people.write_parquet("t.parquet")
-    said = fit("t.parquet", "-t", "kind", "--time", "x0", "--group", "city")["said"]
-    assert "--time or --group, but not both" in said
-    assert "no row is held out" in fit("t.parquet", "-t", "kind", "--holdout", 1e-9)["said"]
+    assert "too few rows" in fit("t.parquet", "-t", "kind", "--holdout", 1e-9)["said"]
     Path("parts").mkdir()
     people.write_parquet("parts/1.parquet")
     people.with_columns(x2=pl.lit([1.0, 2.0])).write_parquet("parts/2.parquet")

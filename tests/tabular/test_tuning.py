@@ -1,7 +1,6 @@
 """Tuning the table recipe."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -9,9 +8,9 @@ import pytest
 
 import clearprop as cp
 from clearprop.cli import main
-from clearprop.recipe import blend, ensemble, tuning
-from clearprop.recipe.options import FitOptions
-from clearprop.recipe.styles import SMOOTH
+from clearprop.tabular import ensemble, tuning
+from clearprop.tabular.options import FitOptions
+from clearprop.tabular.styles import SMOOTH
 
 X = np.random.default_rng(0).uniform(-1, 1, (1500, 3))
 WAVES = np.sin(4 * X[:, 0] * X[:, 1] + 3 * X[:, 2])
@@ -52,12 +51,13 @@ def test_luck_does_not_replace_the_recipe_but_merit_does(edge, replaced):
     def add(styles, deadline=None):
         for style in styles:
             outputs = bool(groups) * edge * answers + rng.normal(size=answers.shape) / 100
-            groups.append(ensemble.Group(style, [], [cp.History([1.0])], outputs))
+            groups.append(ensemble.Candidate(style, [], [cp.History([1.0])], outputs))
 
     add([SMOOTH])
-    usual = [(groups[0], 1.0)]
-    judge = SimpleNamespace(groups=groups, add=add, losses=lambda each: blend.losses(each, answers))
-    best, facts = tuning.tune(judge, usual, FitOptions(effort="low"), None)
+    usual, made_up = {groups[0]: 1.0}, object.__new__(ensemble.Ensemble)
+    vars(made_up).update(candidates=groups, add=add, _y=answers, _weights=np.ones(300))
+    made_up._options = FitOptions(effort="low")
+    best, facts = tuning.tune(made_up, usual, made_up._options, None)
     assert min(each["loss"] for each in facts["candidates"]) < facts["recipe_loss"]
     assert (best is not usual) == replaced
 

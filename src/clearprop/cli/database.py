@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from clearprop.export.sql.dialects import POSTGRES
+
 if TYPE_CHECKING:
     from clearprop.io.cells import Cells, ReadOptions
 
 URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://|[\w+:]+://[^/]*:.*@|.*\bpassword *=", re.I)
-"""Whatever has a password counts, since a file's name is printed in errors."""
+"""Anything with a password is taken for an address, since errors print a file's name."""
 SchemaOption = Annotated[str | None, typer.Option(help="The schema of the tables that are named.")]
 
 
@@ -19,7 +21,7 @@ def columns_option(text: str, *flags: str) -> Any:
 
 
 def split_names(typed: list[str] | None) -> list[str]:
-    """The names in lists parted by commas. As in CSV, double quotes keep a comma in a name."""
+    """The names in lists separated by commas. As in CSV, double quotes keep a comma in a name."""
     return [name for names in csv.reader(typed or (), skipinitialspace=True) for name in names]
 
 
@@ -30,7 +32,6 @@ def is_database(file: str, reading: dict[str, Any]) -> bool:
 def read_database(
     address: str, options: ReadOptions, table: str | None, query: str | None, schema: str | None
 ) -> Cells:
-    from clearprop.export.sql.dialects import POSTGRES
     from clearprop.postgres.tables import read_query
 
     if bool(table) == bool(query):

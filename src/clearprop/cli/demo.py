@@ -1,4 +1,4 @@
-"""`clearprop demo`: three small trainings to read along with."""
+"""`clearprop demo`: three small examples that print each stage of training."""
 
 from collections.abc import Callable
 from enum import StrEnum

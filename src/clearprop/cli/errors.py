@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import typer
 
-from clearprop.cli.terminal import as_flag, as_flags, say
+from clearprop.cli.terminal import as_flag, say
 from clearprop.core.messages import Message
 
 FAILED, INTERRUPTED, BROKEN_PIPE = 1, 130, 141
-"""A misuse of the command gives 2. The last two are what a shell reports for the signals."""
+"""A usage error gives 2. The last two are the codes that a shell gives for those signals."""
 
 
 def run(app: typer.Typer, arguments: Sequence[str]) -> int:
@@ -55,4 +55,4 @@ def _describe(error: Exception) -> str:
 
 
 def _worded(message: object) -> str:
-    return message.worded(as_flag) if isinstance(message, Message) else as_flags(str(message))
+    return message.worded(as_flag) if isinstance(message, Message) else str(message)

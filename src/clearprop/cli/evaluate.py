@@ -2,11 +2,12 @@
 
 from clearprop.cli.reading import (
     ModelFile,
-    Pass,
     Reading,
     TableFile,
     TargetOption,
     ThreadsOption,
+    WeightOption,
+    describe_input,
     find_columns,
     limit_threads,
     open_input,
@@ -22,6 +23,7 @@ def evaluate(
     file: TableFile,
     *,
     target: TargetOption = None,
+    weight: WeightOption = None,
     threads: ThreadsOption = None,
     as_json: JsonFlag = False,
     reading: Reading,
@@ -29,15 +31,14 @@ def evaluate(
     """Score a model on a table that has the answers, beside a trivial baseline."""
     limit_threads(threads)
 
-    from clearprop.problem.evaluation import evaluation
+    from clearprop.tabular.evaluation import evaluate_table
 
     model = read_model(model_file)
-    table = Pass(open_input(file, reading, model))
-    found = evaluation(model, table, find_columns(table.first, target or ()), threads, table.table)
+    table = open_input(file, reading, model)
+    found = evaluate_table(model, table, find_columns(table.header, target or ()), weight, threads)
     if as_json:
-        unanswered = table.rows - found.rows
-        print_json(found._asdict() | {"rows_without_target": unanswered})
+        print_json(found._asdict())
     else:
-        print(printable(table.describe()))
+        print(printable(describe_input(table, found.rows + found.rows_without_target)))
         print(f"\nScore on {counted(found.rows, 'row')}:")
         print_scores(found.scores, found.baseline, found.task)

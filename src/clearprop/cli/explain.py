@@ -1,9 +1,9 @@
 """`clearprop explain`: a page that steps through a saved model."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 import typer
 
 from clearprop.cli.reading import (
@@ -12,16 +12,18 @@ from clearprop.cli.reading import (
     Reading,
     TargetOption,
     find_columns,
-    read_input,
+    open_input,
     read_model,
     with_reading,
 )
 from clearprop.cli.terminal import printable
+from clearprop.cli.writing import check_outputs
+from clearprop.explain.subject import Subject, require_index
+from clearprop.explain.walkthrough import walkthrough
+from clearprop.model import Model
 
 if TYPE_CHECKING:
-    from clearprop.explain.subject import Subject
     from clearprop.io.cells import Cells
-    from clearprop.model import Model
 
 
 @with_reading
@@ -41,12 +43,6 @@ def explain(
     reading: Reading,
 ) -> None:
     """Write a page that follows a row forward, and if it has its target, backward."""
-    import numpy as np
-
-    from clearprop.cli.writing import check_outputs
-    from clearprop.explain.subject import Subject
-    from clearprop.explain.walkthrough import walkthrough
-
     if file is None and (row is not None or target):
         raise ValueError("--row and --target need a FILE")
     alone, row = row is not None, row or 0
@@ -57,7 +53,8 @@ def explain(
         zeros = np.zeros((1, model.networks[0].architecture.sizes[0]))
         subject, note = Subject.of_matrix(model, zeros, member), "With no table, every input is 0."
     else:
-        cells = read_input(file, reading, model)
+        for skipped in (cells := open_input(file, reading, model).whole()).notes:
+            skipped.warn()
         subject = _rows(model, cells, find_columns(cells, target or ()), row, member)
     place = int(subject.numbers.searchsorted(row))
     walkthrough(subject, place, None, f"Inside {model_file.name}", note, alone).save(output)
@@ -66,26 +63,27 @@ def explain(
 
 def _rows(model: Model, cells: Cells, targets: list[str], row: int, member: int) -> Subject:
     """The rows that have an answer, if `row` is one of them, and otherwise all, without answers."""
-    from clearprop.explain.subject import Subject, require_index
+    from clearprop.columns.reader import ColumnReader
     from clearprop.io.names import fold_name
-    from clearprop.problem.answers import UNKNOWN, read_answers
-    from clearprop.problem.evaluation import scored_target, spare_columns
-    from clearprop.problem.inputs import model_columns, named_for
+    from clearprop.io.table import Table
+    from clearprop.tabular.evaluation import find_targets, scored_target, without
+    from clearprop.tabular.prediction import model_columns
+    from clearprop.tabular.target import UNKNOWN, TargetParser
 
     require_index("row", row, cells.frame.height)
-    if not targets:
-        cells = named_for(model, cells)
-        wanted = model.target.names or cells.targets or spare_columns(model, cells)
-        if set(map(fold_name, wanted)) <= set(map(fold_name, cells.frame.columns)):
-            targets = [cells.series(name).name for name in wanted]
-    inputs = replace(cells, frame=cells.frame.drop(targets), targets=())
-    subject = Subject.of_columns(model, model_columns(model, inputs), member)
-    if not targets:
-        return subject
-    target = scored_target(model, tuple(targets), len(subject.output_names))
-    known, answers = read_answers(cells, target)
-    if target.labels:
+    with ColumnReader(Table.of(cells)) as reader:
+        if not targets:
+            cells, wanted = find_targets(model, cells)
+            if set(map(fold_name, wanted)) <= set(map(fold_name, cells.frame.columns)):
+                targets = [cells.series(name).name for name in wanted]
+        columns = model_columns(model, without(cells, targets), reader)
+        subject = Subject.of_columns(model, columns, member)
+        if not targets:
+            return subject
+        parser = TargetParser.of(scored_target(model, targets), cells, targets)
+        known, y = parser.parse(cells, reader)
+    if parser.target.labels:
         known = known.copy()
-        known[known] = met = answers != UNKNOWN
-        answers = answers[met]
-    return subject.answered(answers, known) if known[row] else subject
+        known[known] = met = y != UNKNOWN
+        y = y[met]
+    return subject.answered(y, known) if known[row] else subject

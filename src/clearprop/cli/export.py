@@ -9,6 +9,7 @@ from clearprop.cli.database import SchemaOption, columns_option, split_names
 from clearprop.cli.reading import ModelFile, read_model
 from clearprop.cli.terminal import say
 from clearprop.cli.writing import check_outputs, write_text
+from clearprop.export.onnx import to_onnx
 
 
 def export(
@@ -34,7 +35,6 @@ def export(
     schema: SchemaOption = None,
 ) -> None:
     """Write a model as an ONNX file, or as a SQL query that predicts from a table's columns."""
-    from clearprop.export.onnx import to_onnx
     from clearprop.export.sql.prediction import to_sql
 
     if to == "onnx" and any([dialect, table, keep, inputs, view, schema]):

@@ -1,12 +1,9 @@
 """`clearprop fit`: from a table to a scored, saved model."""
 
-import logging
 import os
 import re
 import time as clock
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,7 +14,7 @@ from clearprop.cli.database import is_database
 from clearprop.cli.reading import (
     Reading,
     TableFile,
-    describe_input,
+    WeightOption,
     find_columns,
     layer_sizes,
     limit_threads,
@@ -27,17 +24,15 @@ from clearprop.cli.reading import (
 )
 from clearprop.cli.terminal import JsonFlag, print_json, training_option
 from clearprop.cli.writing import check_outputs
+from clearprop.core.messages import Note
 from clearprop.export.limits import COMPACT_WEIGHTS
-from clearprop.extras import require_extra
 from clearprop.model import Task
-from clearprop.recipe.options import FitOptions
-from clearprop.storage.atomic import is_stream, replacing
+from clearprop.storage.atomic import is_stream
+from clearprop.tabular.options import ClassWeight, FitOptions, Roles, TargetOptions
 
 if TYPE_CHECKING:
     from clearprop.io.cells import Cells
-    from clearprop.io.table import Table
-    from clearprop.problem.study import Outcome, Roles, Study
-    from clearprop.storage.checkpoint import Checkpoint
+    from clearprop.tabular.parsing import ParsedTable
 
 Names = list[str] | None
 
@@ -63,6 +58,10 @@ def fit(
         typer.Option(metavar="COLUMN=KIND", help="Read it as number, category, boolean or date."),
     ] = None,
     drop: Annotated[Names, _column("Leave it out.")] = None,
+    weight: WeightOption = None,
+    class_weight: Annotated[
+        Names, typer.Option(metavar="LABEL=FACTOR", help="How much its rows count; or balanced.")
+    ] = None,
     group: Annotated[str | None, _column("Hold out its rows together, as for a customer.")] = None,
     time: Annotated[str | None, _column("Hold out the latest rows by it.")] = None,
     holdout: Annotated[
@@ -104,7 +103,10 @@ def fit(
     """Learn to predict a column of a table, score the model on held-out rows, and save it."""
     limit_threads(threads)
     from clearprop.cli import summary
+    from clearprop.parallel.cluster import connected
+    from clearprop.storage.checkpoint import Checkpoint
     from clearprop.storage.file import Saved, write
+    from clearprop.tabular.fit import fit_table
 
     started = clock.perf_counter()
     chosen: dict[str, Any] = {
@@ -114,42 +116,53 @@ def fit(
         "layers": None if layers is None else layer_sizes(layers),
         "epochs": epochs,
     }
-    most = COMPACT_WEIGHTS if compact else None
-    machine: dict[str, Any] = {"threads": threads, "device": device, "precision": precision}
-    options = FitOptions(**chosen, max_weights=most, seed=seed, **machine)
+    options = FitOptions(
+        **chosen,
+        max_weights=COMPACT_WEIGHTS if compact else None,
+        holdout="auto" if holdout is None else holdout,
+        needs_score=bool(report),
+        refit=refit,
+        class_weight=_class_weight(class_weight),
+        seed=seed,
+        threads=threads,
+        device=device,
+        precision=precision,
+    )
     path = output or Path(f"{_stem(file, reading)}.safetensors")
     checkpoint_path = Path(f"{_stem(file, reading) if is_stream(path) else path}.checkpoint")
     check_outputs([path, report, checkpoint_path], [file])
-    options = replace(options, journal=(checkpoint := _checkpoint(checkpoint_path, resume)))
-    given = options.decisive | {"target": target, "task": task, "kind": kind, "drop": drop}
-    given |= {"group": group, "time": time, "holdout": holdout, "refit": refit}
-    checkpoint.require({f"--{name.replace('_', '-')}": value for name, value in given.items()})
+    checkpoint = Checkpoint(checkpoint_path, resume)
+    if resume and not checkpoint_path.exists():
+        Note(f"there is no checkpoint {checkpoint_path}, so the fit starts afresh").warn()
+    elif checkpoint_path.exists() and not resume:
+        Note(f"starting afresh; with --resume, {checkpoint_path} would be carried on").warn()
 
-    with _connected(scheduler, device):
-        table = open_input(file, reading)
-        header = table.header
-        roles, kinds = _roles(header, target, drop, group, time), _kinds(header, kind)
-        if output is None:
-            _protect(path, roles)
-        study, read, facts = _plan(table, roles, task, kinds, holdout, options)
-        if report and not len(study.held_out):
-            raise ValueError("a report is about held-out rows, and there are none")
-        checkpoint.require({"table": study.digest})
-        columns = summary.column_facts(study, roles)
+    def tell_plan(parsed: ParsedTable) -> None:
+        facts.update(summary.table_facts(parsed, roles))
         if not as_json:
-            summary.print_plan(read, columns, study)
-        outcome = study.run(options, refit)
+            summary.print_plan(parsed, facts["columns"])
 
-    facts |= summary.result_facts(study, outcome, columns, facts["rows"])
-    held_out = {name: facts[name] for name in ("rows_held_out", "scores", "baseline")}
-    model = replace(outcome.model, about=outcome.model.about | held_out)
-    door = "TableRegressor" if model.target.task == "regression" else "TableClassifier"
-    parameters = chosen | {"compact": compact, "kinds": kinds or None, "random_state": seed}
-    write(Saved(model, door, estimator={"parameters": parameters}), path)
+    facts: dict[str, Any] = {}
+    with checkpoint:
+        with connected(scheduler, device) if scheduler else nullcontext():
+            header = (table := open_input(file, reading)).header
+            weight, group, time = (n and header.series(n).name for n in (weight, group, time))
+            targets, kinds = TargetOptions(_targets(header, target), task), _kinds(header, kind)
+            roles = Roles(targets, weight, group, time, find_columns(header, drop or ()), kinds)
+            if output is None:
+                _protect(path, roles)
+            result = fit_table(table, roles, replace(options, checkpoint=checkpoint), tell_plan)
+
+        parameters = chosen | {"compact": compact, "kinds": kinds or None, "random_state": seed}
+        parameters |= {"class_weight": options.class_weight} if class_weight else {}
+        estimator = "TableRegressor" if facts["task"] == "regression" else "TableClassifier"
+        write(Saved(result.model, estimator, estimator={"parameters": parameters}), path)
     if report:
-        _write_report(study, outcome, report)
-    checkpoint.remove()
+        from clearprop.explain.report import report_page
 
+        report_page(result).save(report)
+
+    facts |= summary.result_facts(result, facts["rows"])
     facts |= {"model": str(path), "report": report and str(report)}
     facts["seconds"] = round(clock.perf_counter() - started, 3)
     if as_json:
@@ -158,108 +171,37 @@ def fit(
         summary.print_result(facts, roles)
 
 
-def _checkpoint(path: Path, resume: bool) -> Checkpoint:
-    from clearprop.storage.checkpoint import Checkpoint
-
-    checkpoint = Checkpoint(path, resume)
-    if resume and not path.exists():
-        warnings.warn(f"there is no checkpoint {path}, so the fit starts afresh", stacklevel=1)
-    elif path.exists() and not resume:
-        warnings.warn(f"starting afresh; with --resume, {path} would be carried on", stacklevel=1)
-    return checkpoint
-
-
-@contextmanager
-def _connected(scheduler: str | None, device: str) -> Iterator[None]:
-    """While a client is open, the library trains on its cluster."""
-    if scheduler is None:
-        yield
-        return
-    if device != "cpu":
-        raise ValueError("--scheduler trains on the workers' CPUs, so it takes no --device")
-    require_extra("dask", "distributed")
-    from distributed import Client
-
-    # These log tracebacks of what is then raised, and of Ctrl-C.
-    for name in "asyncio", "distributed", "distributed.client":
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    with Client(scheduler) as client:
-        if not client.nthreads():
-            warnings.warn("the cluster has no workers yet; waiting for one", stacklevel=1)
-            client.wait_for_workers(1)
-        try:
-            yield
-        except Exception as error:
-            if client.status == "running":
-                raise
-            raise ConnectionError(
-                f"lost the scheduler at {scheduler}; once it is back, carry on with --resume"
-            ) from error
-
-
-def _plan(
-    table: Table,
-    roles: Roles,
-    task: Task | None,
-    kinds: dict[str | int, Any],
-    holdout: float | None,
-    options: FitOptions,
-) -> tuple[Study, str, dict[str, Any]]:
-    """The study, and what was read: as a line, and as facts."""
-    from clearprop.cli.summary import file_facts
-    from clearprop.problem.study import plan_study
-
-    if not table.streamed:
-        for note in (cells := table.whole()).notes:
-            note.warn()
-        read, facts = describe_input(cells), file_facts(cells, cells.frame.height)
-        return plan_study(cells, roles, task, kinds, holdout, options.seed), read, facts
-
-    from clearprop.streaming.study import plan_streamed_study
-    from clearprop.streaming.survey import survey
-
-    found = survey(table, roles.targets, options)
-    for note in found.cells.notes:
-        warnings.warn(note, stacklevel=1)
-    read = describe_input(found.cells, found.rows, len(table))
-    study = plan_streamed_study(found, roles, task, kinds, holdout)
-    return study, read, file_facts(found.cells, found.rows)
-
-
 def _stem(file: str, reading: Reading) -> str:
     if is_database(file, reading):  # Its address may hold a password.
         return re.sub(r"\W", "_", reading["table"] or "model")
-    return "model" if file == "-" else Path(os.path.abspath(file.removesuffix(".gz"))).stem
+    return "model" if file == "-" else Path(os.path.abspath(re.sub(r"\.(gz|zst)$", "", file))).stem
 
 
 def _protect(path: Path, roles: Roles) -> None:
     """A name that the user did not choose replaces only an earlier model of the same target."""
-    if path.exists() and read_model(path).target.names != tuple(roles.targets):
+    if path.exists() and read_model(path).target.names != tuple(roles.target.columns):
         raise ValueError(f"{path} holds a model of another target; name the new one with --output")
 
 
-def _roles(cells: Cells, target: Names, drop: Names, group: str | None, time: str | None) -> Roles:
+def _targets(header: Cells, typed: Names) -> list[str]:
     from clearprop.io.names import listed
-    from clearprop.problem.study import Roles
 
-    targets = find_columns(cells, target or cells.targets)
-    if not targets:
-        raise ValueError(f"name the column to predict with --target: {listed(cells.frame.columns)}")
-    group, time = (None if name is None else cells.series(name).name for name in (group, time))
-    return Roles(targets, find_columns(cells, drop or ()), group, time)
+    if targets := find_columns(header, typed or header.targets):
+        return targets
+    raise ValueError(f"name the column to predict with --target: {listed(header.frame.columns)}")
 
 
-def _kinds(cells: Cells, typed: Names) -> dict[str | int, Any]:
+def _kinds(header: Cells, typed: Names) -> dict[str, Any]:
     pairs = [text.rpartition("=") for text in typed or ()]
     if not all(equals for _, equals, _ in pairs):
         raise ValueError("--kind takes a column and its kind, as in zip=category")
-    return {name: kind for names, _, kind in pairs for name in find_columns(cells, [names])}
+    return {name: kind for names, _, kind in pairs for name in find_columns(header, [names])}
 
 
-def _write_report(study: Study, outcome: Outcome, path: Path) -> None:
-    from clearprop.explain.report import report_page
-
-    held = study.held_out
-    page = report_page(outcome.scored, held.columns_for(outcome.scored.encoder), held.answers)
-    with replacing(path) as file:
-        file.write(page.encode())
+def _class_weight(typed: Names) -> ClassWeight:
+    if not typed or typed == ["balanced"]:
+        return typed[0] if typed else None
+    try:
+        return {label: float(factor) for label, factor in (text.rsplit("=", 1) for text in typed)}
+    except ValueError:
+        raise ValueError("--class-weight takes balanced, or a label and a factor: yes=3") from None

@@ -1,5 +1,8 @@
-"""What `clearprop` takes before a command."""
+"""The options that come before a command."""
 
+__lazy_modules__ = ["importlib.metadata"]
+
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -7,8 +10,6 @@ import typer
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"clearprop {version('clearprop')}")
         raise typer.Exit
 

@@ -1,5 +1,7 @@
 """`clearprop pg-train`: backpropagation inside PostgreSQL."""
 
+__lazy_modules__ = ["clearprop.storage.file"]
+
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +13,7 @@ from clearprop.cli.terminal import counted, printable, say, training_option
 from clearprop.cli.writing import check_outputs, write_text
 from clearprop.model import Model, Target
 from clearprop.network import Network
+from clearprop.storage.file import Saved, write
 from clearprop.training.state import State
 
 
@@ -112,9 +115,7 @@ def pg_train(
 def _save(
     network: Network, inputs: list[str], targets: list[str], labels: list[str], path: Path
 ) -> None:
-    """With its columns' names and its labels, by which the other commands use it on the table."""
-    from clearprop.storage.file import Saved, write
-
+    """Save it with its columns' names and its labels, so that other commands can use it."""
     if labels:
         target = Target("classification", tuple(targets), tuple(labels))
     else:

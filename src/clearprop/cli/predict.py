@@ -7,10 +7,10 @@ import typer
 from clearprop.cli.database import URL, is_database
 from clearprop.cli.reading import (
     ModelFile,
-    Pass,
     Reading,
     TableFile,
     ThreadsOption,
+    describe_input,
     find_columns,
     limit_threads,
     open_input,
@@ -64,7 +64,7 @@ def predict(
     from clearprop.io.names import unique_names
     from clearprop.io.spool import FrameSpool
     from clearprop.io.writing import table_format, write_table
-    from clearprop.problem.inputs import model_outputs, tallying
+    from clearprop.tabular.prediction import predict_table
 
     output = None if output == "-" else output
     if destination := _destination(file, output, into, replace, reading):
@@ -75,23 +75,21 @@ def predict(
     model = read_model(model_file)
     if probabilities and model.target.task == "regression":
         raise ValueError("this model predicts numbers, so it has no probabilities")
-    table = Pass(open_input(file, reading, model))
-    kept = find_columns(table.first, keep or ())
+    table, rows = open_input(file, reading, model), 0
+    kept = find_columns(table.header, keep or ())
     with FrameSpool() as results:
-        with tallying(table=table.table) as tally:
-            for cells in table:
-                outputs = model_outputs(model, cells, threads, tally)
-                columns = [*map(cells.series, kept), *_predictions(model, outputs, probabilities)]
-                names = unique_names(column.name for column in columns)
-                results.append(pl.DataFrame(dict(zip(names, columns, strict=True))))
-        say(table.describe())
+        for cells, outputs in predict_table(model, table, threads):
+            columns = [*map(cells.series, kept), *_predictions(model, outputs, probabilities)]
+            names, rows = unique_names(column.name for column in columns), rows + len(outputs)
+            results.append(pl.DataFrame(dict(zip(names, columns, strict=True))))
+        say(describe_input(table, rows))
         if destination:
-            destination.write(results, table.first, kept)
+            destination.write(results, table.header, kept)
         else:
             with opened(output) as written:
                 write_table(results, written, format)
     if place := destination.table if destination else output:
-        say(f"Wrote {counted(table.rows, 'row')} to {place}.")
+        say(f"Wrote {counted(rows, 'row')} to {place}.")
 
 
 def _predictions(model: Model, outputs: Array, probabilities: bool) -> list[pl.Series]:

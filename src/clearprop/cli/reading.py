@@ -3,9 +3,8 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import wraps
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +23,9 @@ TableFile = Annotated[str, typer.Argument(metavar="FILE", help=TABLE_HELP)]
 TargetOption = Annotated[
     list[str] | None,
     typer.Option("--target", "-t", metavar="COLUMN", help="The answers, if not as in training."),
+]
+WeightOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="The most threads to use.")]
@@ -78,16 +80,8 @@ def layer_sizes(typed: str) -> tuple[int, ...]:
         raise ValueError(f"--layers takes sizes, as in 256,128, not {typed!r}") from None
 
 
-def read_input(file: str, reading: Reading, model: Model | None = None) -> Cells:
-    """All the cells of a file, to fit to or for `model`. What was skipped is told in notes."""
-    cells = open_input(file, reading, model).whole()
-    for note in cells.notes:
-        note.warn()
-    return cells
-
-
 def open_input(file: str, reading: Reading, model: Model | None = None) -> Table:
-    """As `read_input`, but a large table stays where it is, as partitions."""
+    """The table to fit to, or for `model` to predict. A large one stays where it is."""
     from clearprop.io.cells import ReadOptions
     from clearprop.io.opening import open_table
     from clearprop.io.table import Table
@@ -102,38 +96,21 @@ def open_input(file: str, reading: Reading, model: Model | None = None) -> Table
     return open_table(sys.stdin.buffer if file == "-" else file, options)
 
 
-class Pass:
-    """One pass over a table's cells, in parts if it is large. It tells what was skipped once."""
-
-    def __init__(self, table: Table) -> None:
-        self._parts, self._rest = len(table) * table.streamed, table.cells()
-        self.table, self.first, self.rows = table, next(self._rest), 0
-
-    def __iter__(self) -> Iterator[Cells]:
-        for cells in chain([self.first], self._rest):
-            self.rows += cells.frame.height
-            yield cells
-
-    def describe(self) -> str:
-        return describe_input(self.first, self.rows, self._parts)
-
-
 def limit_threads(threads: int | None) -> None:
     """Polars reads its limit once, when it is imported."""
     if threads:
         os.environ["POLARS_MAX_THREADS"] = str(threads)
 
 
-def describe_input(cells: Cells, rows: int | None = None, parts: int = 0) -> str:
-    """If `cells` are only some of the table, `rows` and `parts` count all of it."""
-    found, rows, columns = cells.options, rows or cells.frame.height, cells.frame.width
+def describe_input(table: Table, rows: int) -> str:
+    found, columns = table.header.options, table.header.frame.width
     facts = [
         found.format or "PostgreSQL",
         found.encoding and f"encoding {found.encoding}",
         found.separator and f"separator {found.separator!r}",
         found.sheet and f"sheet {found.sheet!r}",
         "no header, so columns go by position" if found.header is False else None,
-        f"streamed in {counted(parts, 'part')}" if parts else None,
+        f"streamed in {counted(len(table), 'partition')}" if table.streamed else None,
     ]
     how = ", ".join(filter(None, facts))
     return f"Read {counted(rows, 'row')} of {counted(columns, 'column')} ({how})."

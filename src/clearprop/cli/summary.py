@@ -3,25 +3,37 @@
 from collections import Counter
 from typing import Any
 
+from clearprop.cli.reading import describe_input
 from clearprop.cli.terminal import counted, print_grid, print_scores, printable
-from clearprop.io.cells import Cells
 from clearprop.io.names import listed
-from clearprop.problem.study import Outcome, Roles, Study
+from clearprop.tabular.fit import FitResult
+from clearprop.tabular.options import Roles
+from clearprop.tabular.parsing import ParsedTable
 
 _LISTED_COLUMNS, _LISTED_LABELS = 100, 10
 
 
-def file_facts(cells: Cells, rows: int) -> dict[str, Any]:
-    how = ("format", "encoding", "separator", "header", "sheet")
-    return {name: getattr(cells.options, name) for name in how} | {"rows": rows}
-
-
-def column_facts(study: Study, roles: Roles) -> list[dict[str, Any]]:
-    table = study.table
-    facts: dict[str, dict[str, Any]] = {
-        name: {"name": name, "role": "dropped"} for name in table.names
+def table_facts(parsed: ParsedTable, roles: Roles) -> dict[str, Any]:
+    how, target = parsed.table.header.options, parsed.parser.target.target
+    facts = {n: getattr(how, n) for n in ("format", "encoding", "separator", "header", "sheet")}
+    return facts | {
+        "rows": parsed.rows,
+        "streamed": parsed.table.streamed,
+        "columns": _column_facts(parsed, roles),
+        "task": target.task,
+        "targets": target.names,
+        "labels": target.labels,
     }
-    for column, values in zip(table.columns, table.values, strict=True):
+
+
+def _column_facts(parsed: ParsedTable, roles: Roles) -> list[dict[str, Any]]:
+    given = {roles.group: "group", roles.weight: "weight"}
+    given |= dict.fromkeys(roles.target.columns, "target")
+    facts: dict[str, dict[str, Any]] = {
+        name: {"name": name, "role": given.get(name, "dropped")}
+        for name in parsed.table.header.frame.columns
+    }
+    for column, values in zip(parsed.parser.columns, parsed.sample.values, strict=True):
         spelling = {
             "categories": values.drop_nulls().n_unique() if column.kind == "category" else None,
             "unit": column.unit or None,
@@ -30,45 +42,32 @@ def column_facts(study: Study, roles: Roles) -> list[dict[str, Any]]:
         }
         facts[column.name] |= {"role": "input", "kind": column.kind, "missing": values.null_count()}
         facts[column.name] |= {name: fact for name, fact in spelling.items() if fact is not None}
-    for name in facts.keys() & {roles.group, *roles.targets}:
-        facts[name]["role"] = "target" if name in roles.targets else "group"
     return list(facts.values())
 
 
-def result_facts(
-    study: Study, outcome: Outcome, columns: list[dict[str, Any]], rows: int
-) -> dict[str, Any]:
-    target = study.table.target
-    return {
-        "rows_without_target": rows - study.table.rows,
-        "streamed": study.table.stream is not None,
-        "columns": columns,
-        "left_out": outcome.model.about.get("left_out", {}),
-        "tuning": outcome.model.about.get("tuning"),
-        "task": target.task,
-        "targets": target.names,
-        "labels": target.labels,
-        "rows_held_out": study.held,
-        "rows_scored": len(study.held_out),
-        "rows_before_scoring": study.learnt.rows,
-        "scores": outcome.scores,
-        "baseline": outcome.baseline,
-        "rows_learnt": outcome.rows,
-        "learnt_from_all_rows": outcome.rows == study.table.rows,
+def result_facts(result: FitResult, rows: int) -> dict[str, Any]:
+    about = result.model.about
+    facts = {n: about.get(n) for n in ("left_out", "tuning", "rows_held_out", "scores", "baseline")}
+    return facts | {
+        "rows_without_target": rows - result.usable_rows,
+        "rows_scored": len(result.held_out),
+        "rows_before_scoring": result.scored.about["rows"],
+        "rows_learnt": about["rows"],
+        "learnt_from_all_rows": about["rows"] == result.usable_rows,
     }
 
 
-def print_plan(read: str, columns: list[dict[str, Any]], study: Study) -> None:
-    print(printable(read), end="\n\n")
+def print_plan(parsed: ParsedTable, columns: list[dict[str, Any]]) -> None:
+    print(printable(describe_input(parsed.table, parsed.rows)), end="\n\n")
     rows = [[each["name"], each.get("kind", each["role"]), _remarks(each)] for each in columns]
     print_grid(["column", "read as", ""], rows[:_LISTED_COLUMNS])
     if rest := Counter(kind for _, kind, _ in rows[_LISTED_COLUMNS:]):
         more = ", ".join(f"{count:,} {kind}" for kind, count in rest.items())
         print(f"  and {more}; --json lists them all")
-    if len(study.table) < study.table.rows:
-        print(f"  Values and gaps are counted in a sample of {len(study.table):,} rows.")
-    target = study.table.target
-    line = f"Task: {target.task} of {listed(target.names)}, {study.reason}."
+    if parsed.rate < 1:
+        print(f"  Values and gaps are counted in a sample of {len(parsed.sample):,} rows.")
+    target, reason = parsed.parser.target.target, parsed.parser.target.reason
+    line = f"Task: {target.task} of {listed(target.names)}, {reason}."
     if target.labels:
         line += f" Labels: {listed(target.labels, _LISTED_LABELS)}."
     print(f"\n{printable(line)}", flush=True)

@@ -1,4 +1,4 @@
-"""Printing. Names and labels come from files, so they are never markup or control codes."""
+"""Printing. Names and labels come from files, so none is obeyed as markup or a control code."""
 
 import json
 import re
@@ -10,17 +10,13 @@ from typing import Annotated, Any
 import typer
 
 from clearprop.core.messages import Option
+from clearprop.explain.text import table
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _PASSWORD = re.compile(r"(:/+[^/:@\s]*:)\S*(?=@)|(\bpassword *= *)(?:'[^']*'|\S+)", re.I)
 """A database's address may be given in the wrong place, and then quoted in the error."""
-_FLAGS = {
-    "set the option header to false": "use --no-header",
-    "set the option header": "use --header",
-    "set the option day_first": "use --day-first or --month-first",
-}
 _SCORE_NAMES = {"log_loss": "log loss", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 
 
@@ -31,13 +27,6 @@ def training_option(text: str, *flags: str, **keywords: Any) -> Any:
 def printable(text: str) -> str:
     """The text with its control characters spelt out."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def as_flags(message: str) -> str:
-    """A library message, with its options named as the command line has them."""
-    for phrase, flags in _FLAGS.items():
-        message = message.replace(phrase, flags)
-    return re.sub(r"the option (\w+)", lambda found: f"--{found[1].replace('_', '-')}", message)
 
 
 def as_flag(option: Option) -> str:
@@ -51,7 +40,7 @@ def as_flag(option: Option) -> str:
 
 
 def say(line: str) -> None:
-    """On standard error, which keeps standard output for results."""
+    """Print on standard error, which keeps standard output for results."""
     print(printable(_PASSWORD.sub(r"\1\2***", line)), file=sys.stderr)
 
 
@@ -64,13 +53,7 @@ def print_json(value: Any) -> None:
 
 
 def print_grid(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    from rich.cells import cell_len  # Some characters are two cells wide.
-
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = (c + " " * (width - cell_len(c)) for c, width in zip(line, widths, strict=True))
-        print("  " + "  ".join(cells).rstrip())
+    print(table([[*map(printable, row)] for row in (header, *rows)], justify="left"))
 
 
 def print_scores(

@@ -36,6 +36,14 @@ class ColumnReader:
         self._rows: Counter[Column] = Counter()
         self._informative: set[Column] = set()
 
+    def __enter__(self) -> Self:
+        """The block ends with a `report`, unless it fails."""
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None:
+            self.report()
+
     def read(self, cells: Cells, column: Column) -> pl.Series:
         """The column's values. Cells that cannot be read become missing, and are counted."""
         series, spelt = cells.series(column.name), column

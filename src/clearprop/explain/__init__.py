@@ -1,1 +1,1 @@
-"""The glass box: traces, their arithmetic, a gradient checker, a diagnosis, and pages."""
+"""Inspecting a network: traces, their arithmetic, a gradient checker, a diagnosis, and pages."""

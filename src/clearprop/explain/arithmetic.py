@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from clearprop.explain.equations import equations
 from clearprop.explain.text import number, operand, table
+from clearprop.explain.values import TraceValues
 from clearprop.explain.working import Numbers, terms, working
 
-if TYPE_CHECKING:
-    from clearprop.explain.trace import Trace
 
-
-def of_neuron(trace: Trace, layer: int, neuron: int, row: int) -> str:
+def of_neuron(trace: TraceValues, layer: int, neuron: int, row: int) -> str:
     architecture = trace.network.architecture
     passed = [
         [np.atleast_2d(v)[row] for v in (each.z, each.a, each.delta)] for each in trace.layers
@@ -41,7 +38,7 @@ def of_neuron(trace: Trace, layer: int, neuron: int, row: int) -> str:
     )
 
 
-def of_weight(trace: Trace, layer: int, neuron: int, input: int) -> str:
+def of_weight(trace: TraceValues, layer: int, neuron: int, input: int) -> str:
     deltas = np.atleast_2d(trace.layers[layer].delta)[:, neuron]
     found = terms(deltas[None], trace.inputs(layer)[:, input])
     weight = number(trace.network.weights[layer][neuron, input])

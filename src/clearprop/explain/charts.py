@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 import matplotlib.style
 import numpy as np
@@ -15,8 +15,6 @@ from matplotlib.ticker import MaxNLocator
 
 from clearprop.core.arrays import Array
 from clearprop.explain.curve import Curve
-
-P = ParamSpec("P")
 
 _BLUE, _VERMILION, _GREY = "#0072b2", "#d55e00", "#566170"
 _STYLE: Any = {
@@ -36,7 +34,7 @@ def _chart[**P](draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Marku
     @wraps(draw)
     def svg(*arguments: P.args, **keywords: P.kwargs) -> Markup:
         with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # It is the browser that draws the text.
+            warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text.
             figure, text = Figure((4.8, 3.4), layout="constrained"), io.StringIO()
             draw(figure.subplots(), *arguments, **keywords)
             unstamped = dict.fromkeys(["Creator", "Date", "Format", "Type"])
@@ -71,15 +69,15 @@ def residuals(axes: Axes, predicted: Array, actual: Array) -> None:
 
 
 @_chart
-def calibration(axes: Axes, groups: Array, promised: str, found: str) -> None:
-    """`groups` is (groups, 3): the mean promised, the mean found, and its standard error."""
+def calibration(axes: Axes, groups: Array, x_label: str, y_label: str) -> None:
+    """`groups` is (groups, 3): the mean prediction, the mean outcome, and its standard error."""
     ends = [groups[:, :2].min(), groups[:, :2].max()]
     axes.plot(ends, ends, ":", color=_GREY, label="perfect")
     x, y, errors = groups.T
     axes.errorbar(x, y, errors, fmt="o-", color=_BLUE, markersize=4, elinewidth=1, label="model")
     axes.locator_params(nbins=5)
     axes.legend()
-    axes.set(xlabel=promised, ylabel=found)
+    axes.set(xlabel=x_label, ylabel=y_label)
 
 
 @_chart

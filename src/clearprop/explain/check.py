@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +10,10 @@ from clearprop.core.arrays import Array, as_numbers
 from clearprop.core.backprop import Pass, backpropagate
 from clearprop.core.parameters import Parameters
 from clearprop.explain.slips import ADVICE, Slips, mistakes
-
-if TYPE_CHECKING:
-    from clearprop.explain.trace import Trace
+from clearprop.explain.values import TraceValues
 
 _TOLERANCE = 1e-5
-"""As a share of the size of the terms that a layer's gradients are summed from."""
+"""Relative to the size of the terms that are summed into a layer's gradients."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class GradientCheck:
     layer: int | None = None
     neuron: int | None = None
     slips: Slips = ()
-    """What would explain the difference, if anything usual does."""
+    """The common mistakes that would explain the difference, if any do."""
 
     def __bool__(self) -> bool:
         return self.layer is None
@@ -38,7 +35,7 @@ class GradientCheck:
 
 @np.errstate(all="ignore")
 def check_gradients(
-    trace: Trace, dw: Sequence[ArrayLike], db: Sequence[ArrayLike] | None
+    trace: TraceValues, dw: Sequence[ArrayLike], db: Sequence[ArrayLike] | None
 ) -> GradientCheck:
     """Layers are compared from the last to the first, the order in which a slip spreads."""
     depth, given = len(trace.layers), {}
@@ -56,8 +53,8 @@ def check_gradients(
     return _first_difference(trace, given)
 
 
-def _with_all_transposed(trace: Trace, given: dict[str, list[Array]]) -> GradientCheck:
-    """Code that computes x @ W has them so by design, which must not hide its real slips."""
+def _with_all_transposed(trace: TraceValues, given: dict[str, list[Array]]) -> GradientCheck:
+    """Code that computes x @ W has transposed matrices by design, so look for other slips."""
     found = _first_difference(trace, given | {"dw": [each.T for each in given["dw"]]})
     if not found:
         return replace(found, message=f"Your matrices were read as [input, neuron]. {found}")
@@ -68,7 +65,7 @@ def _with_all_transposed(trace: Trace, given: dict[str, list[Array]]) -> Gradien
     return GradientCheck(message, len(trace.layers) - 1, slips=("transposed",))
 
 
-def _first_difference(trace: Trace, given: dict[str, list[Array]]) -> GradientCheck:
+def _first_difference(trace: TraceValues, given: dict[str, list[Array]]) -> GradientCheck:
     precise = _in_float64(trace)
     for layer in reversed(range(len(trace.layers))):
         for name, arrays in given.items():
@@ -77,8 +74,8 @@ def _first_difference(trace: Trace, given: dict[str, list[Array]]) -> GradientCh
     return GradientCheck("The gradients agree in every layer.")
 
 
-def _in_float64(trace: Trace) -> Pass:
-    """In a trained float32 network a − t keeps few digits. This shows how few."""
+def _in_float64(trace: TraceValues) -> Pass:
+    """The same pass in float64, which measures the rounding error of a float32 trace."""
     network = trace.network
     architecture = replace(network.architecture, dtype="float64")
     precise = Parameters.of(architecture, network.weights, network.biases)
@@ -86,7 +83,7 @@ def _in_float64(trace: Trace) -> Pass:
 
 
 def _compare(
-    trace: Trace, precise: Pass, layer: int, name: str, yours: Array
+    trace: TraceValues, precise: Pass, layer: int, name: str, yours: Array
 ) -> GradientCheck | None:
     """Biases are treated as the weights of one input that is always 1."""
     traced, exact = (getattr(each.layers[layer], name) for each in (trace, precise))
@@ -126,6 +123,6 @@ def _compare(
 
 
 def _told_apart(*values: float) -> list[str]:
-    """With as many digits as it takes."""
+    """The values as text, with enough digits to differ."""
     spellings = ([f"{value + 0.0:.{digits}g}" for value in values] for digits in range(4, 18))
     return next((each for each in spellings if len(set(each)) > 1), [*map(str, values)])

@@ -1,4 +1,4 @@
-"""A run's losses by epoch, wherever they were kept."""
+"""A run's losses by epoch, from its `History` or from a saved model."""
 
 from dataclasses import dataclass
 
@@ -15,15 +15,15 @@ class Curve:
     validation_loss: Array
     """Empty if no rows were held out."""
     kept_epochs: int
-    """The epochs behind the weights that the run left."""
+    """The epoch whose weights the run kept, counted from 1."""
 
     @property
-    def went_back(self) -> bool:
+    def restored_best(self) -> bool:
         return self.kept_epochs < len(self.loss)
 
     @classmethod
     def of(cls, model: Model, member: int, history: History | None = None) -> Curve | None:
-        """From `history`, or else from what the model remembers."""
+        """From `history`, or else from the histories stored in the model."""
         if history is not None:
             if not isinstance(history, History) or not history.loss:
                 raise ValueError("history must be what `train` returned.")

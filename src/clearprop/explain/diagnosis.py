@@ -62,19 +62,25 @@ def diagnose(subject: Subject, curve: Curve | None) -> Diagnosis:
             f"The outputs overflow: the loss is {trace.loss}. Scale the inputs, or lower the rate."
         )
         return Diagnosis((*_unscaled_inputs(trace), Finding("exploding_deltas", message)))
-    unlearnt = _unlearnt(trace)
-    findings = [*_unscaled_inputs(trace), *_unscaled_targets(trace, unlearnt), *_stalled(trace)]
-    if struggles := unlearnt > 0.05:  # One that has learnt its rows may rest in any state.
+    relative_loss = _relative_loss(trace)
+    findings = [
+        *_unscaled_inputs(trace),
+        *_unscaled_targets(trace, relative_loss),
+        *_stalled(trace),
+    ]
+    if struggles := relative_loss > 0.05:  # A network that fits its rows needs no advice.
         findings += [*_idle(trace)] or _uneven_deltas(trace)  # Flat neurons swallow deltas.
     if curve is not None:
         findings += (overfitting := [*_overfitting(curve)])
         if struggles and not overfitting and len(curve.loss) >= _FEWEST_EPOCHS:
-            findings += _rate_too_high(curve, unlearnt)
-            findings = findings or [*_rate_too_low(curve, unlearnt)]  # Any fault slows learning.
+            findings += _rate_too_high(curve, relative_loss)
+            findings = findings or [
+                *_rate_too_low(curve, relative_loss)
+            ]  # Any fault slows learning.
     return Diagnosis(tuple(findings))
 
 
-def _unlearnt(trace: Trace) -> float:
+def _relative_loss(trace: Trace) -> float:
     """The loss as a share of the loss of always answering with the mean target."""
     if not np.ptp(trace.target, axis=0).any():  # Rows with one answer cannot tell.
         return 0.0
@@ -101,14 +107,14 @@ def _unscaled_inputs(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _unscaled_targets(trace: Trace, unlearnt: float) -> Iterator[Finding]:
+def _unscaled_targets(trace: Trace, relative_loss: float) -> Iterator[Finding]:
     output = trace.network.architecture.output
     low, high = flat_range(output)
     least, most = trace.target.min(), trace.target.max()
     if least < low - 0.1 or most > high + 0.1:
         stays = f"above {low:.3g}" if high == np.inf else f"between {low:.3g} and {high:.3g}"
         fault = f"a {output} output stays {stays}. Use output='identity', or"
-    elif max(-least, most) > 100 and unlearnt > 0.5 and output != "exp":
+    elif max(-least, most) > 100 and relative_loss > 0.5 and output != "exp":
         fault = "a network starts with outputs of about 1, and has not got there. You can"
     else:
         return
@@ -129,7 +135,7 @@ def _stalled(trace: Trace) -> Iterator[Finding]:
     at_low, at_high = a < low + 0.04, a > high - 0.04
     wants_high, wants_low = target > low + 0.5, target < high - 0.5
     stuck = (at_low & wants_high) | (at_high & wants_low)
-    # Noisy rows leave any good network sure and wrong on a few.
+    # On noisy data, even a good network is confidently wrong on a few rows.
     widely = stuck.mean(axis=0) >= 0.08
     for side in (wants_high, wants_low):
         widely |= 2 * (stuck & side).sum(axis=0) > side.sum(axis=0)
@@ -159,7 +165,7 @@ def _idle(trace: Trace) -> Iterator[Finding]:
         flat = slopes(name, layer.z) <= (0.04 * steepest(name) if bounded else 1e-6)
         neurons = np.flatnonzero(flat.mean(axis=0) >= (0.9 if bounded else 1)).tolist()
         width, working = len(layer.db), len(layer.db) - len(neurons)
-        # A wide ReLU layer does well on a few dozen neurons, and weight decay retires the rest.
+        # A wide ReLU layer does well on a few dozen neurons, and weight decay zeroes the rest.
         enough = 0.4 * width if bounded else min(0.4 * width, max(0.04 * width, 10))
         if working > enough or trace.rows < 4:
             continue
@@ -180,7 +186,7 @@ def _idle(trace: Trace) -> Iterator[Finding]:
 
 def _uneven_deltas(trace: Trace) -> Iterator[Finding]:
     first, last = (np.linalg.norm(trace.layers[at].delta.astype(float)) for at in (0, -1))
-    if not (first and last):  # Deltas of exactly 0 are told as dead or stalled neurons.
+    if not (first and last):  # Deltas of exactly 0 are reported as dead or stalled neurons.
         return
     ratio = f"those of layer 0 are {first / last:.2g} times the size of the output layer's"
     if first < 0.002 * last:
@@ -199,30 +205,30 @@ def _uneven_deltas(trace: Trace) -> Iterator[Finding]:
         )
 
 
-def _rate_too_high(curve: Curve, unlearnt: float) -> Iterator[Finding]:
+def _rate_too_high(curve: Curve, relative_loss: float) -> Iterator[Finding]:
     loss, late = curve.loss, curve.loss[len(curve.loss) // 2 :]
     level, jumps = np.median(late), _rises(late) / (len(late) - 1)
     # Wobbles do no harm close to 0, or if the run settled at its lowest or went back to its best.
-    harmless = level < 0.1 * loss[0] or curve.went_back
+    harmless = level < 0.1 * loss[0] or curve.restored_best
     calm = loss[-1] < 1.05 * loss.min() and _rises(loss[-4:]) < 0.1 * loss[-1]
-    settled = calm and (unlearnt < 0.95 or loss[-1] < 0.8 * late[0])
-    if settled or (harmless and unlearnt < 0.5):
+    settled = calm and (relative_loss < 0.95 or loss[-1] < 0.8 * late[0])
+    if settled or (harmless and relative_loss < 0.5):
         return
     ending = min(np.median(late[len(late) // 2 :]), loss[-1])
-    if ending > (1.25 if unlearnt > 0.8 else 1.5) * loss.min():
+    if ending > (1.25 if relative_loss > 0.8 else 1.5) * loss.min():
         seen = f"The loss reached {number(loss.min())}, then climbed to {number(loss[-1])}."
-    elif jumps > 0.06 * level or (unlearnt > 0.95 and jumps > 0.003 * level):
+    elif jumps > 0.06 * level or (relative_loss > 0.95 and jumps > 0.003 * level):
         seen = f"The loss jumps about between {number(late.min())} and {number(late.max())}."
     else:
         return
     yield Finding("rate_too_high", f"The rate looks too high. {seen} Try a tenth of the rate.")
 
 
-def _rate_too_low(curve: Curve, unlearnt: float) -> Iterator[Finding]:
+def _rate_too_low(curve: Curve, relative_loss: float) -> Iterator[Finding]:
     loss, late = curve.loss, curve.loss[len(curve.loss) // 2 :]
     fall, late_fall = loss[0] - loss[-1], late[0] - late[-1]
     steady = late_fall > 0.3 * fall > 0 and _rises(late) < 0.1 * late_fall
-    if steady and unlearnt > 0.5 and fall < 0.3 * loss[0] and not curve.went_back:
+    if steady and relative_loss > 0.5 and fall < 0.3 * loss[0] and not curve.restored_best:
         yield Finding(
             "rate_too_low",
             f"The rate looks too low. In {len(loss):,} epochs the loss went from "

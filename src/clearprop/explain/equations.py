@@ -1,4 +1,4 @@
-"""A layer's equations as text with gaps, such as "1 / (1 + exp(−{z}))", for numbers to fill.
+"""A layer's equations as format strings, such as "1 / (1 + exp(−{z}))".
 
 They are printed from the formulas that the engine runs, so they cannot drift from them.
 """
@@ -12,7 +12,7 @@ from clearprop.core.expression import Expr, Operations, evaluate
 from clearprop.core.losses import loss_formulas
 
 _LONGEST = 70
-"""An activation whose formula is longer goes by its name."""
+"""An activation whose formula is longer is printed by name."""
 _CHOICE, _SUM, _PRODUCT, _ATOM = range(4)
 
 
@@ -55,13 +55,13 @@ def equations(
 ) -> dict[str, dict[str, str]]:
     """For "forward", "loss" and "backward": each quantity, in order, with its right-hand side."""
     name = architecture.activations[layer]
-    gaps = {each: _Printed(f"{{{each}}}") for each in "zat"}
-    gaps["huber_delta"] = _TEXT["constant"](architecture.huber_delta)
+    fields = {each: _Printed(f"{{{each}}}") for each in "zat"}
+    fields["huber_delta"] = _TEXT["constant"](architecture.huber_delta)
     if name == "softmax":
-        gaps["z"] = _Printed("{z} − {log Σ exp(z)}", _SUM)
+        fields["z"] = _Printed("{z} − {log Σ exp(z)}", _SUM)
 
     def printed(formula: Expr, short: str | None = None) -> str:
-        text: str = evaluate([formula], _TEXT, gaps)[0].text
+        text: str = evaluate([formula], _TEXT, fields)[0].text
         return short if short and len(text) > _LONGEST else text
 
     forward = {"z": "{sum} + {bias}", "a": printed(ACTIVATIONS[name].value, f"{name}({{z}})")}

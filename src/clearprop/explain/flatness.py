@@ -1,4 +1,4 @@
-"""Where an activation goes flat, measured from its formulas, so that a new one needs no entry."""
+"""Where an activation saturates. It is measured from the formulas, so any activation works."""
 
 import numpy as np
 

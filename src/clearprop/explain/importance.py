@@ -1,4 +1,4 @@
-"""How much a table model leans on each original column."""
+"""The permutation importance of a table's original columns."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import polars as pl
 
 from clearprop.core.arrays import Array
 from clearprop.model import Model
-from clearprop.problem.scores import scores
+from clearprop.tabular.scores import scores
 
 MOST_COLUMNS = 100
 """Each costs a pass over the rows, so in a wider table only the likeliest are measured."""

@@ -1,5 +1,6 @@
-"""The methods through which a network or a fitted estimator is opened."""
+"""`trace`, `diagnose` and `explain`, as methods of a network or a fitted estimator."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from clearprop.training.history import History
 
 
 class Explainable:
-    """For anything with `to_model`. Rows and targets are given as they are for training.
+    """A mixin for any class with `to_model`. Rows and targets are given as they are for training.
 
     `member` chooses one network of an ensemble.
     """
@@ -62,11 +63,10 @@ class Explainable:
         if _is_one_row(model, X):
             X, Y = _as_batch(X), None if Y is None else np.asarray(Y)[None]
         if model.encoder or (model.input_names and hasattr(X, "columns")):
-            from clearprop.io.frames import frame_cells
-            from clearprop.problem.inputs import model_columns
+            from clearprop.tabular.prediction import read_columns
 
-            cells = frame_cells(X, getattr(self, "day_first", None))
-            subject = Subject.of_columns(model, model_columns(model, cells), member)
+            columns = read_columns(model, X, getattr(self, "day_first", None))
+            subject = Subject.of_columns(model, columns, member)
         else:
             subject = Subject.of_matrix(model, X, member).named(getattr(X, "columns", None), None)
         if Y is None:
@@ -77,7 +77,7 @@ class Explainable:
         return subject.answered(np.atleast_1d(Y))
 
     def _history(self) -> History | None:
-        """What an estimator keeps of its run under scikit-learn's names, if anything."""
+        """The history in an estimator's scikit-learn attributes, if it has them."""
         loss, held_out, scores = (
             getattr(self, name, None) or []
             for name in ("loss_curve_", "validation_loss_curve_", "validation_scores_")
@@ -88,7 +88,9 @@ class Explainable:
 
 
 def _is_one_row(model: Model, x: Any) -> bool:
-    """To a network with one input, a longer vector is a batch."""
+    """A vector is one row, unless the network has one input and the vector is longer."""
+    if isinstance(x, str | os.PathLike):
+        return False
     shape = x.shape if hasattr(x, "shape") else np.shape(x)
     one_input = model.encoder is None and model.networks[0].architecture.sizes[0] == 1
     return len(shape) < 2 and not (one_input and shape > (1,))

@@ -12,11 +12,11 @@ from clearprop.explain import charts
 from clearprop.explain.curve import Curve
 from clearprop.explain.diagnosis import diagnose
 from clearprop.explain.importance import MOST_COLUMNS, permutation_importance
-from clearprop.explain.page import render
+from clearprop.explain.page import Page, render
 from clearprop.explain.subject import Subject
 from clearprop.explain.text import listed
 from clearprop.model import Model
-from clearprop.problem.scores import baseline_scores, scores
+from clearprop.tabular.fit import FitResult
 
 _MOST_LINES, _MOST_BARS, _MOST_TARGETS = 26, 15, 4
 
@@ -31,18 +31,19 @@ class Panel(NamedTuple):
     """A table of counts, in place of a chart."""
 
 
-def report_page(model: Model, columns: Sequence[pl.Series], answers: Array) -> str:
-    """`columns` are each of the encoder's in held-out rows, and `answers` are as in training."""
+def report_page(result: FitResult) -> Page:
+    model, answers = result.scored, result.held_out.y
+    columns = result.held_out.columns_for(model.encoder)
     target, outputs = model.target, model.table_outputs(columns)
     subject = Subject.of_columns(model, columns).answered(answers)
     curves = [curve for at in range(len(model.networks)) if (curve := Curve.of(model, at))]
     names = tuple(map(str, target.labels)) or subject.output_names
     if target.task == "regression":
-        panels = list(islice(_amounts(names, outputs, answers), 2 * _MOST_TARGETS))
+        panels = list(islice(_regression(names, outputs, answers), 2 * _MOST_TARGETS))
     else:
         panels = [
             _confusion(names, model.decide(outputs), answers),
-            _trust(names, outputs, answers),
+            _reliability(names, outputs, answers),
         ]
     panels.append(_importance(model, columns, answers))
     if curves:
@@ -51,18 +52,19 @@ def report_page(model: Model, columns: Sequence[pl.Series], answers: Array) -> s
             "does no harm after the epoch that was kept."
         )
         panels.append(Panel("Learning curves", reading, charts.learning_curves(curves)))
-    return render(
+    html = render(
         "report.html",
         title=f"Predicting {listed(target.names, 3)}" if target.names else "Model report",
         notes=[f"Measured on {len(answers):,} rows that the model did not learn from."],
-        scores=scores(target, outputs, answers),
-        baseline=baseline_scores(target, answers, answers),
+        scores=result.model.about["scores"],
+        baseline=result.model.about["baseline"],
         panels=panels,
         diagnosis=diagnose(subject, Curve.of(model, 0)),
     )
+    return Page(html)
 
 
-def _amounts(names: Sequence[str], outputs: Array, answers: Array) -> Iterator[Panel]:
+def _regression(names: Sequence[str], outputs: Array, answers: Array) -> Iterator[Panel]:
     for name, predicted, actual in zip(names, outputs.T, answers.T, strict=True):
         of = f" of {name}" * (len(names) > 1)
         reading = "A point is a row. A level band around 0 means that no pattern was missed."
@@ -70,7 +72,7 @@ def _amounts(names: Sequence[str], outputs: Array, answers: Array) -> Iterator[P
         yield _calibration(predicted, actual, "mean prediction", "mean actual value", of)
 
 
-def _trust(names: Sequence[str], outputs: Array, answers: Array) -> Panel:
+def _reliability(names: Sequence[str], outputs: Array, answers: Array) -> Panel:
     if answers.ndim == 2:
         return _calibration(
             outputs.ravel(), answers.ravel(), "probability of a yes", "share of yeses"
@@ -83,15 +85,15 @@ def _trust(names: Sequence[str], outputs: Array, answers: Array) -> Panel:
     return _calibration(outputs.max(axis=1), right, "probability of the answer", "share right")
 
 
-def _calibration(promised: Array, found: Array, x: str, y: str, of: str = "") -> Panel:
-    count = int(np.clip(len(found) // 15, 1, 10))
+def _calibration(predicted: Array, actual: Array, x: str, y: str, of: str = "") -> Panel:
+    count = int(np.clip(len(actual) // 15, 1, 10))
     groups = [
         (
-            promised[rows].mean(),
-            found[rows].mean(),
-            (found[rows] - promised[rows]).std() / len(rows) ** 0.5,
+            predicted[rows].mean(),
+            actual[rows].mean(),
+            (actual[rows] - predicted[rows]).std() / len(rows) ** 0.5,
         )
-        for rows in np.array_split(promised.argsort(), count)
+        for rows in np.array_split(predicted.argsort(), count)
     ]
     reading = "Rows in equal groups. Near the dotted line, predictions can be taken at face value."
     return Panel(f"Calibration{of}", reading, charts.calibration(np.array(groups), x, y))

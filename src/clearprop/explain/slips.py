@@ -1,15 +1,13 @@
 """The usual slips in a backpropagation written by hand, and the gradients that each would give."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
-
-if TYPE_CHECKING:
-    from clearprop.explain.trace import Trace
+from clearprop.explain.values import TraceValues
 
 Slip = Literal[
     "sign",
@@ -45,7 +43,9 @@ ADVICE: dict[Slip, str] = {
 }
 
 
-def mistakes(trace: Trace, layer: int, yours: Array, biases: bool) -> Iterator[tuple[Slips, Array]]:
+def mistakes(
+    trace: TraceValues, layer: int, yours: Array, biases: bool
+) -> Iterator[tuple[Slips, Array]]:
     """(neurons, inputs) gradients that slips would give, alone and together, the simplest first.
 
     Biases count as the weights of one input that is always 1.
@@ -56,7 +56,7 @@ def mistakes(trace: Trace, layer: int, yours: Array, biases: bool) -> Iterator[t
             yield (*slips, *more, "transposed"), factor * gradient.T
 
 
-def _scalings(trace: Trace) -> list[tuple[Slips, float]]:
+def _scalings(trace: TraceValues) -> list[tuple[Slips, float]]:
     scalings: list[tuple[Slips, float]] = [((), 1)]
     if trace.rows > 1:
         mean = trace.reduction == "mean"
@@ -69,7 +69,7 @@ def _scalings(trace: Trace) -> list[tuple[Slips, float]]:
 
 
 def _faulty_passes(
-    trace: Trace, layer: int, yours: Array, biases: bool
+    trace: TraceValues, layer: int, yours: Array, biases: bool
 ) -> Iterator[tuple[Slips, Array]]:
     """The right gradient, then those of passes in which only this layer went wrong."""
     architecture, own = trace.network.architecture, trace.layers[layer]

@@ -1,4 +1,4 @@
-"""What is being looked at: one of a model's networks, and rows as that network sees them."""
+"""The subject of an explanation: one of a model's networks, and its inputs for some rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -33,9 +33,9 @@ class Subject:
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
     numbers: Array
-    """(rows,): where each row stands in the caller's table."""
+    """(rows,): each row's index in the caller's table."""
     encode: Callable[[Array], Array]
-    """From such numbers to (rows, inputs). Rows are encoded or made dense only when needed."""
+    """From row indices to (rows, inputs). Rows are encoded or made dense only when needed."""
     answers: Array | None = None
     """As `as_targets` gives them, or None where they are not known."""
 
@@ -86,7 +86,7 @@ class Subject:
         return self.model.networks[self.member]
 
     def targets(self, rows: Array) -> Array:
-        """(rows, outputs), with labels spelt out as a 1 among 0s."""
+        """(rows, outputs), with labels one-hot encoded."""
         if self.answers is None:
             raise ValueError("The backward pass needs the rows' targets.")
         chosen, architecture = self.answers[rows], self.network.architecture
@@ -95,12 +95,12 @@ class Subject:
         return np.asarray(chosen, architecture.dtype)
 
     def sample(self, most: int) -> Array:
-        """The numbers of up to `most` rows, drawn fairly and always the same."""
+        """The numbers of up to `most` rows, drawn at random with a fixed seed."""
         most = min(most, self.count, max(_MOST_CELLS // max(self.network.architecture.sizes), 1))
         return np.sort(np.random.default_rng(0).choice(self.count, most, replace=False))
 
     def named(self, inputs: Sequence[object] | None, outputs: Sequence[object] | None) -> Subject:
-        """With other names, where they are given."""
+        """A copy with these names, where they are given."""
         changes: dict[str, Any] = {}
         for field, names in ("input_names", inputs), ("output_names", outputs):
             if names is not None:
@@ -111,7 +111,7 @@ class Subject:
 
 
 def _names(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Of the inputs, and of the outputs. A lone output stands for the second of two labels."""
+    """The inputs' names and the outputs'. A single output stands for the second of two labels."""
     target, sizes = model.target, model.networks[0].architecture.sizes
     inputs = model.encoder.names if model.encoder else model.input_names
     labels = tuple(each if isinstance(each, str) else f"class {each}" for each in target.labels)

@@ -1,4 +1,4 @@
-"""What a network with two inputs answers, all over the plane."""
+"""The decision surface of a network with two inputs."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,9 +1,9 @@
 """Numbers, lists and tables as text."""
 
 import math
-from collections.abc import Sequence
-from itertools import zip_longest
-from typing import SupportsFloat
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Literal, SupportsFloat
 
 
 def number(value: SupportsFloat) -> str:
@@ -23,15 +23,19 @@ def listed(items: Sequence[object], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def table(lines: Sequence[Sequence[str]], left_out: int = 0) -> str:
-    """Names down the left, and numbers aligned to the right."""
-    from rich.cells import cell_len  # A Chinese character is two cells wide.
+def table(
+    lines: Iterable[Sequence[str]], left_out: int = 0, justify: Literal["left", "right"] = "right"
+) -> str:
+    """Cells in aligned columns. The first column holds names, and `justify` aligns the others."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
-    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
-
-    def align(line: Sequence[str]) -> str:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=False)]
-        numbers = (gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))
-        return "  ".join(["", line[0] + gaps[0], *numbers]).rstrip()
-
-    return "\n".join([*map(align, lines), *[f"  … {left_out:,} more"] * (left_out > 0)])
+    cells = [[Text(cell) for cell in line] for line in lines]  # As Text, they are never markup.
+    others = (Column(justify=justify) for _ in cells[0][1:])
+    grid = Table.grid(Column(), *others, padding=(0, 0, 0, 2), pad_edge=True)
+    for line in cells:
+        grid.add_row(*line)
+    drawn = Console(width=sys.maxsize).render_lines(grid, pad=False)
+    rows = ["".join(segment.text for segment in line).rstrip() for line in drawn]
+    return "\n".join([*rows, *[f"  … {left_out:,} more"] * (left_out > 0)])

@@ -1,7 +1,6 @@
-"""One pass forward and one backward, kept whole."""
+"""A forward and a backward pass, with the methods that print, explain and check it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +14,7 @@ from clearprop.explain import arithmetic
 from clearprop.explain.check import GradientCheck, check_gradients
 from clearprop.explain.subject import Subject, require_index
 from clearprop.explain.text import number, table
+from clearprop.explain.values import TraceValues
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,31 +22,16 @@ if TYPE_CHECKING:
 _PRINTED_ROWS, _PRINTED_NEURONS = 3, 20
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
+class Trace(TraceValues):
     """Every number of a forward and a backward pass. Its arrays are read-only copies.
 
     `x`, `target`, `dx` and each layer's `z`, `a` and `delta` have a row for each row that was
     traced, or no such axis if one row was given as a vector.
     """
 
-    layers: tuple[LayerTrace, ...]
-    """One for each layer of weights."""
-    loss: float
-    dx: Array
-    """∂loss/∂x."""
-    x: Array
-    target: Array
-    reduction: str
-    """Under "mean" the loss, and so every delta and gradient, is divided by the number of rows."""
-    input_names: tuple[str, ...]
-    output_names: tuple[str, ...]
-    network: Parameters = field(repr=False)
-    """The weights and biases as they were when it was made."""
-
     @classmethod
     def of(cls, subject: Subject, reduction: str, rows: Array, as_vectors: bool = False) -> Trace:
-        """Of some of the subject's rows. Every number comes from `core.backprop`."""
+        """The trace of some of the subject's rows. Every number comes from `core.backprop`."""
         require_choice("reduction", reduction, ("mean", "sum"))
         live = subject.network
         size = 4 * len(rows) * sum(live.architecture.sizes) * live.buffer.itemsize
@@ -70,31 +55,6 @@ class Trace:
         names = subject.input_names, subject.output_names
         dx, x, target = map(by_row, (found.dx, x, target))
         return cls(layers, found.loss, dx, x, target, reduction, *names, network)
-
-    @property
-    def rows(self) -> int:
-        return len(np.atleast_2d(self.x))
-
-    @property
-    def divisor(self) -> int:
-        """What the sum of the rows' losses was divided by."""
-        return self.rows if self.reduction == "mean" else 1
-
-    def inputs(self, layer: int) -> Array:
-        """(rows, inputs): what reaches a layer's weights."""
-        return np.atleast_2d(self.layers[layer - 1].a if layer else self.x)
-
-    def names(self, layer: int) -> Sequence[str]:
-        """The names of a layer's neurons. The inputs count as layer −1."""
-        if layer in (-1, len(self.layers) - 1):
-            return self.input_names if layer < 0 else self.output_names
-        return [f"neuron {at}" for at in range(len(self.layers[layer].db))]
-
-    def title(self, layer: int, neuron: int) -> str:
-        """Such as `layer 1, neuron 0 (yes)`."""
-        name = self.names(layer)[neuron]
-        named = name not in (f"y{neuron}", f"neuron {neuron}")
-        return f"layer {layer}, neuron {neuron}" + f" ({name})" * named
 
     def arithmetic(
         self, layer: int, neuron: int, input: int | str | None = None, row: int = 0
@@ -130,7 +90,7 @@ class Trace:
         biases = [b - rate * each.db for b, each in zip(network.biases, self.layers, strict=True)]
         return Parameters.of(network.architecture, weights, biases)
 
-    def to_frame(self) -> pl.DataFrame:
+    def to_frame(self) -> "pl.DataFrame":  # noqa: UP037 (so that inspect.signature works)
         """A line for each number: quantity, layer, row, neuron, input, name and value.
 
         The quantities are "x", "dx", "z", "a", "delta", "target", "dw" and "db". `name` is the

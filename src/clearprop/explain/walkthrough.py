@@ -20,7 +20,7 @@ from clearprop.explain.working import working
 from clearprop.training.history import History
 
 _MOST_BYTES = 6_000_000
-"""For all views, a view being one row at one moment of training. As text they take a third more."""
+"""The size of all views together. A view is one row at one moment of training."""
 _MOST_ROWS, _MOST_CELLS, _MOST_PIXELS, _MOST_POINTS = 12, 1024, 112, 400
 
 
@@ -33,9 +33,9 @@ def walkthrough(
     note: str = "",
     alone: bool = False,
 ) -> Page:
-    """It opens on `row`, and offers as many snapshots and other rows as keep it small.
+    """A page that opens on `row`, with as many snapshots and other rows as its size allows.
 
-    If the row is to stand `alone`, the page holds no other row's values.
+    With `alone`, the page holds no other row's values.
     """
     require_index("row", row, subject.count)
     network, known = subject.network, subject.answers is not None
@@ -128,7 +128,7 @@ def _points(curve: Curve) -> dict[str, Any]:
 
 
 def _row_name(subject: Subject, row: int) -> str:
-    """With its class, if the target marks one."""
+    """The row's number, with its class if the target is one-hot."""
     if subject.answers is not None:
         target = subject.targets(np.array([row]))[0]
         if len(target) > 1 and target.max() == target.sum() == 1:

@@ -1,4 +1,4 @@
-"""The numbers between a trace's own: each product of a sum, and what fills the equations' gaps."""
+"""A neuron's intermediate numbers: the terms of its sums, and the values in its equations."""
 
 from collections.abc import Sequence
 

@@ -7,7 +7,7 @@ from clearprop.model import Target
 
 
 def label_array(target: Target) -> Array:
-    """In one type, as a column must be: numbers among text become text."""
+    """The labels in one type, as a column needs: numbers among text become text."""
     array = np.array(target.labels)
     return array.astype(object) if array.dtype.kind == "U" else array
 

@@ -1,4 +1,4 @@
-"""A model's prediction, step by step, in the few operations that every export target has."""
+"""A model's prediction, step by step, in the few operations that every export format has."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
@@ -14,12 +14,12 @@ from clearprop.core.parameters import Parameters
 from clearprop.io.spellings.words import BOOLEANS
 from clearprop.model import Model
 
-"""A target's (rows, width) numbers. A width of 1 broadcasts."""
-
 x, y, missing = map(variable, ["x", "y", "missing"])
 
 
 class Backend[Block](Protocol):
+    """An export format. A block is its (rows, width) numbers, and a width of 1 broadcasts."""
+
     def apply(self, formula: Expr, **values: Block | Sequence[float]) -> Block:
         """`formula` element by element. A sequence holds a constant for each of the width."""
 
@@ -36,7 +36,7 @@ class Backend[Block](Protocol):
         """(rows, 1): a column's numbers, or its dates as seconds since 1970, maybe missing."""
 
     def look_up(self, column: Column, values: Mapping[str, float], otherwise: float) -> Block:
-        """(rows, 1): the value of each cell's key, maybe missing, as a NaN `otherwise` is."""
+        """(rows, 1): the value of each cell's key, or else `otherwise`. NaN means missing."""
 
     def missing(self, numbers: Block) -> Block:
         """1 where a number is missing, and 0 elsewhere."""

@@ -1,4 +1,4 @@
-"""The spellings that `tables.words` folds into one key, for targets that know little Unicode."""
+"""The spellings that `words` folds into one key, for formats that know little Unicode."""
 
 import re
 import unicodedata

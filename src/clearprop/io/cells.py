@@ -8,7 +8,7 @@ from typing import Literal, Self, get_args
 
 import polars as pl
 
-from clearprop.core.messages import Note
+from clearprop.core.messages import InputError, Note, Option
 from clearprop.io.names import find_column, fold_name
 from clearprop.io.spellings.numbers import Mark
 
@@ -16,7 +16,7 @@ Format = Literal["csv", "parquet", "xlsx", "jsonl", "arff", "libsvm", "fann"]
 Kind = Literal["number", "category", "boolean", "date"]
 
 
-class NoRowsError(ValueError):
+class NoRowsError(InputError):
     """A file is empty, which is no fault if it is one of many."""
 
 
@@ -57,9 +57,9 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name, choices in ("format", get_args(Format)), ("decimal", get_args(Mark)):
             if (value := getattr(self, name)) not in (None, *choices):
-                raise ValueError(f"the option {name} is one of {choices}, not {value!r}")
+                raise InputError(t"{Option(name)} is one of {choices}, not {value!r}")
         if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
-            raise ValueError(f"the option separator is one character, such as ';', not {mark!r}")
+            raise InputError(t"{Option('separator')} is one character, such as ';', not {mark!r}")
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,10 @@ class Cells:
             return self.frame[find_column(self.frame.columns, name)]
         except ValueError as error:
             if self.options.header is False:
-                hint = "the file was read as having no header; if it has one, set the option header"
-                raise ValueError(f"{error}; {hint}") from None
+                raise InputError(
+                    t"{error}; the file was read as having no header; if it has one, "
+                    t"set {Option('header')}"
+                ) from None
             raise
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from clearprop.core.arrays import Array
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.limits import check_width
 from clearprop.io.names import feature_name, unique_names
@@ -15,7 +16,7 @@ from clearprop.io.names import feature_name, unique_names
 def frame_cells(table: Any, day_first: bool | None = None) -> Cells:
     """Unless its names are all text, a table has no header: it has `feature_0`, `feature_1`, ..."""
     if hasattr(table, "tocsr"):
-        raise ValueError(
+        raise InputError(
             "Sparse input is not supported here. Use `toarray()`, or an MLP estimator."
         )
     frame = nw.from_native(table, pass_through=True)
@@ -43,7 +44,13 @@ def as_array(values: Any) -> Array:
     return np.array(values, object) if spelt else array
 
 
-def is_missing(value: object) -> bool:
+def missing_in(array: Array) -> Array:
+    """The mask of its missing values."""
+    found = np.frompyfunc(_is_missing, 1, 1)(array) if array.dtype == object else array != array
+    return np.asarray(found, bool)
+
+
+def _is_missing(value: object) -> bool:
     """None, NaN, NaT, and pandas' NA, which is neither equal nor unequal to itself."""
     same: object = value == value
     return value is None or same is False or same is np.False_ or type(value).__name__ == "NAType"
@@ -52,7 +59,7 @@ def is_missing(value: object) -> bool:
 def _matrix(table: Any) -> Array:
     array = as_array(table)
     if array.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"Expected a table of rows and columns, not a {array.ndim}D array. Reshape your data: "
             "`reshape(-1, 1)` makes one column, and `reshape(1, -1)` one row."
         )
@@ -78,7 +85,7 @@ def _from_pandas(native: Any) -> pl.Series:
 def _from_array(array: Array) -> pl.Series:
     kind = array.dtype.kind
     if kind == "c":
-        raise ValueError("Complex data not supported.")
+        raise InputError("Complex data not supported.")
     if kind in "mM":
         return pl.Series(array.astype(f"{kind}8[us]"))
     if kind in "biuf":
@@ -91,7 +98,7 @@ def _from_objects(values: list[Any]) -> pl.Series:
     """Values of mixed types become text, which is then typed as a file's cells are."""
     types = set(map(type, values)) - {type(None)}
     if types - {str}:
-        values = [None if is_missing(value) else value for value in values]
+        values = [None if _is_missing(value) else value for value in values]
         types = set(map(type, values)) - {type(None)}
     if types and types <= {int, float}:
         return pl.Series(np.array(values, float))

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from clearprop.core.messages import InputError
+
 
 def default_name(index: int) -> str:
     return f"column_{index}"
@@ -46,7 +48,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     """
     if isinstance(wanted, int):
         if not 0 <= wanted < len(names):
-            raise ValueError(f"no column {wanted}: the columns are numbered 0 to {len(names) - 1}")
+            raise InputError(f"no column {wanted}: the columns are numbered 0 to {len(names) - 1}")
         return names[wanted]
     if wanted in names:
         return wanted
@@ -55,7 +57,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise ValueError(f"column {wanted!r} could be any of {listed(matches)}")
+        raise InputError(f"column {wanted!r} could be any of {listed(matches)}")
     if key.isdecimal() and default_name(int(key)) in names:
         return default_name(int(key))
 
@@ -63,8 +65,8 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
 
     by_key = {fold_name(name): name for name in names}
     if nearest := difflib.get_close_matches(key, by_key):
-        raise ValueError(f"no column {wanted!r}; nearest: {listed([by_key[k] for k in nearest])}")
-    raise ValueError(f"no column {wanted!r} among {listed(names)}")
+        raise InputError(f"no column {wanted!r}; nearest: {listed([by_key[k] for k in nearest])}")
+    raise InputError(f"no column {wanted!r} among {listed(names)}")
 
 
 def listed(names: Sequence[object], most: int = 12) -> str:

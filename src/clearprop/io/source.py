@@ -8,44 +8,63 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
+from clearprop.core.messages import InputError, Option
 from clearprop.io.limits import check_expansion
 
 Source = str | os.PathLike[str] | bytes | IO[bytes]
 
 _CHUNK_BYTES = 1 << 20
+_ENCODING_BYTES = 16 << 20  # A file that is ASCII this far is read as UTF-8.
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[[IO[bytes]], Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"\x28\xb5\x2f\xfd": ("Zstandard", zstd.open),
+}
 
 
 @contextmanager
-def open_binary(
-    source: Source, temporary: Callable[[], IO[bytes]] = tempfile.TemporaryFile
-) -> Iterator[IO[bytes]]:
-    """A seekable, unpacked file. Streams and gzip go through a temporary file, not memory."""
+def open_binary(source: Source) -> Iterator[IO[bytes]]:
+    """A seekable, unpacked file. Streams and compressed files go through a temporary file."""
     with ExitStack() as stack:
         file: IO[bytes]
-        if isinstance(source, bytes):
-            file = io.BytesIO(source)
-        elif isinstance(source, str | os.PathLike):
+        if isinstance(source, str | os.PathLike):
             file = stack.enter_context(open(os.path.expanduser(source), "rb"))
         else:
-            file = source
+            file = io.BytesIO(source) if isinstance(source, bytes) else source
         if file is source or not file.seekable():
-            stream, file = file, stack.enter_context(temporary())
+            stream, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(stream, file)
-        if magic(file).startswith(b"\x1f\x8b"):
-            packed, file = file, stack.enter_context(temporary())
-            _gunzip(packed, file)
-            file.seek(0)
-        yield file
+        for signature, (name, unpack) in _COMPRESSIONS.items():
+            if magic(file).startswith(signature):
+                packed_size, packed = size(file), stack.enter_context(unpack(file))
+                file = stack.enter_context(tempfile.TemporaryFile())
+                try:
+                    while file.write(packed.read(_CHUNK_BYTES)):
+                        check_expansion(packed_size, file.tell())
+                except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+                    raise InputError(f"the {name} file is damaged or cut off: {error}") from error
+        yield rewound(file)
 
 
-def magic(file: IO[bytes]) -> bytes:
+def is_copy(file: IO[bytes], path: Path) -> bool:
+    """Whether `open_binary(path)` gave a temporary file."""
+    return not os.path.samestat(os.fstat(file.fileno()), path.stat())
+
+
+def rewound(file: IO[bytes]) -> IO[bytes]:
+    """Polars reads through the descriptor, which a seek within Python's buffer does not move."""
+    size(file)
+    return file
+
+
+def magic(file: IO[bytes], length: int = 8) -> bytes:
     """The first bytes of the file, which is left rewound."""
-    file.seek(0)
-    start = file.read(8)
-    file.seek(0)
+    start = rewound(file).read(length)
+    rewound(file)
     return start
 
 
@@ -59,34 +78,30 @@ def size(file: IO[bytes]) -> int:
 def detect_encoding(file: IO[bytes]) -> str:
     import chardet
 
-    # Plain ASCII says nothing, and the first accent may lie deep in a large file.
-    chunks = iter(lambda: file.read(_CHUNK_BYTES), b"")
-    first = next(chunks, b"")
-    sample = first if not first.isascii() else next((c for c in chunks if not c.isascii()), first)
-    file.seek(0)
-    encoding = chardet.detect(
-        sample,
-        max_bytes=_CHUNK_BYTES,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        prefer_superset=not sample.isascii(),
-    )["encoding"]
-    if encoding is None:
-        raise ValueError("the file is no table in a known format; if text, set the option encoding")
-    return encoding.lower()
+    start, era = magic(file, _ENCODING_BYTES), chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(
+        start, encoding_era=era, max_bytes=_ENCODING_BYTES, prefer_superset=not start.isascii()
+    )
+    if found["encoding"] is None:
+        raise InputError(
+            t"the file is no table in a known format; if it is text, set {Option('encoding')}"
+        )
+    return found["encoding"].lower()
 
 
 @contextmanager
 def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
     """The file as text, with every kind of line end as a newline. It is left open and rewound."""
+    file.seek(0)
     try:
-        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "ascii")
         text = io.TextIOWrapper(file, "utf-8-sig" if is_utf8 else encoding)
     except LookupError:
-        raise ValueError(f"the option encoding names no known encoding: {encoding!r}") from None
+        raise InputError(t"{Option('encoding')} names no known encoding: {encoding!r}") from None
     try:
         yield text
     except UnicodeError as error:
-        raise ValueError(f"the file is not {encoding} text; set the option encoding") from error
+        raise InputError(t"the file is not {encoding} text; set {Option('encoding')}") from error
     finally:
         text.detach().seek(0)
 
@@ -96,14 +111,3 @@ def peek(text: IO[str], characters: int = 1 << 16, lines: int = 8) -> list[str]:
     head = (text.read(characters) + "".join(text.readline() for _ in range(lines))).split("\n")
     text.seek(0)
     return head
-
-
-def _gunzip(packed: IO[bytes], unpacked: IO[bytes]) -> None:
-    packed_size = size(packed)
-    try:
-        with gzip.GzipFile(fileobj=packed, mode="rb") as stream:
-            while chunk := stream.read(_CHUNK_BYTES):
-                unpacked.write(chunk)
-                check_expansion(packed_size, unpacked.tell())
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(f"the gzip file is damaged or cut off: {error}") from error

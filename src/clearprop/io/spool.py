@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
-from typing import IO, Self
+from typing import Self
 
 import polars as pl
 
@@ -11,49 +11,36 @@ from clearprop.io.formats.blocks import stack
 
 
 class Spool[Item]:
-    """A list that keeps its first item in memory, and any others in a file that has no name."""
+    """A list that moves to a temporary file when it grows large."""
 
     def __init__(self) -> None:
-        self._first: list[Item] = []
-        self._file: IO[bytes] | None = None
-        self._written = 0
+        self._file, self._count = tempfile.SpooledTemporaryFile(16 << 20), 0  # noqa: SIM115
 
     def append(self, item: Item) -> None:
-        if not self._first:
-            self._first.append(item)
-            return
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-        self._written += 1
+        self._count += 1
 
     def __iter__(self) -> Iterator[Item]:
         """Nothing may be appended from now on."""
-        yield from self._first
-        if self._file:
-            self._file.seek(0)
-            for _ in range(self._written):
-                yield pickle.load(self._file)
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._file:
-            self._file.close()
+        self._file.close()
 
 
 class FrameSpool(Spool[pl.DataFrame]):
     """A table's partitions. They come back with the types that its columns have as a whole."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._typed: list[pl.DataFrame] = []
+    _first_values = pl.DataFrame()
 
     def append(self, item: pl.DataFrame) -> None:
         super().append(item)
-        witness = item.select(pl.all().first(ignore_nulls=True))
-        self._typed = [stack([*self._typed, witness]).select(pl.all().first(ignore_nulls=True))]
+        first = pl.all().first(ignore_nulls=True)
+        self._first_values = stack([self._first_values, item.select(first)]).select(first)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for frame in super().__iter__():
-            yield frame.cast(self._typed[0].schema)
+        return (frame.cast(self._first_values.schema) for frame in super().__iter__())

@@ -7,19 +7,19 @@ from typing import Self
 
 import polars as pl
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, NoRowsError, ReadNote, summed
 from clearprop.io.formats.blocks import stack
 from clearprop.io.names import listed
 from clearprop.io.partitions.partition import MemoryPartition, Partition
-from clearprop.io.partitions.scratch import Scratch
 from clearprop.io.partitions.sizes import frame_bytes
 
 
 class Table:
-    """The partitions of a table, in order. Any temporary files last as long as this object."""
+    """The partitions of a table, in order."""
 
-    def __init__(self, partitions: Sequence[Partition], scratch: Scratch | None = None) -> None:
-        self._partitions, self._scratch = partitions, scratch
+    def __init__(self, partitions: Sequence[Partition]) -> None:
+        self._partitions = partitions
         self.streamed = not isinstance(partitions[0], MemoryPartition)
 
     @classmethod
@@ -28,13 +28,13 @@ class Table:
         return cls([MemoryPartition(cells=cells)])
 
     @classmethod
-    def from_partitions(cls, partitions: Sequence[Partition], size: int, scratch: Scratch) -> Self:
+    def from_partitions(cls, partitions: Sequence[Partition], size: int) -> Self:
         """A streamed table. Every partition must have the columns of the first that has rows."""
         first = next((cells for each in partitions if (cells := each.read()).frame.height), None)
         if first is None:
             raise NoRowsError("the table has no rows of data")
         columns = tuple(first.frame.columns)
-        table = cls([replace(each, columns=columns) for each in partitions], scratch)
+        table = cls([replace(each, columns=columns) for each in partitions])
         table.header, table.size = _without_rows(first), size
         return table
 
@@ -100,6 +100,6 @@ def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
         for name in names if len(names) > 1 else ():  # Polars does not say which it was.
             _stacked([frame[[name]] for frame in frames])
         cause = str(error).partition("\n")[0]
-        raise ValueError(
+        raise InputError(
             f"the type of {listed(names)} differs between the partitions: {cause}"
         ) from None

@@ -6,6 +6,8 @@ from typing import IO
 
 import polars as pl
 
+from clearprop.core.messages import InputError
+
 _BLOCK_CELLS = 2**20
 # A spreadsheet may also start a cell after a semicolon, a tab or a line end, quoted or not.
 _FORMULA = r'((?:^|[;\t\r\n])[\s"]*)([-=+@＝＋－＠])'
@@ -17,7 +19,7 @@ def table_format(output: str | None, as_json: bool) -> str:
     """By the name's ending: "csv", "tsv", "json", "jsonl" or "parquet"."""
     ending = os.path.splitext(output or "")[1].lower()
     if ending in _UNWRITTEN:
-        raise ValueError(f"cannot write {ending}; use .csv, .tsv, .json, .jsonl or .parquet")
+        raise InputError(f"cannot write {ending}; use .csv, .tsv, .json, .jsonl or .parquet")
     if ending in (".csv", ".tsv", ".json", ".jsonl", ".parquet"):
         return ending[1:]
     return "json" if as_json else "csv"

@@ -20,7 +20,7 @@ _z, _a, _delta, _largest, _total = map(variable, ["z", "a", "delta", "largest", 
 
 
 @dataclass
-class Layer:
+class LayerTerms:
     inputs: Terms
     z: Terms
     a: Terms
@@ -28,12 +28,12 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Pass:
-    layers: list[Layer]
+class PassTerms:
+    layers: list[LayerTerms]
     loss: Term
 
     def gradient(self) -> Iterator[Term]:
-        """In the order of the weights."""
+        """Each weight's gradient, in the order of the weights."""
         for layer in self.layers:
             for delta in layer.delta:
                 yield from (arithmetic.operate("multiply", delta, x) for x in layer.inputs)
@@ -44,15 +44,15 @@ def weight_count(architecture: Architecture) -> int:
     return sum((inputs + 1) * neurons for inputs, neurons in pairwise(architecture.sizes))
 
 
-def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: Terms) -> Pass:
+def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: Terms) -> PassTerms:
     """`weights` runs layer by layer and neuron by neuron, each neuron's bias after its weights."""
-    remaining, layers, matrices, x = iter(weights), [], [], _tamed(x)
+    remaining, layers, matrices, x = iter(weights), [], [], _bounded(x)
     for neurons, name in zip(architecture.sizes[1:], architecture.activations, strict=True):
         matrices.append([list(islice(remaining, len(x) + 1)) for _ in range(neurons)])
         z = [_dot(row[:-1], x, row[-1]) for row in matrices[-1]]
         shifted = _log_softmax(z) if name == "softmax" else z
-        a = _tamed(arithmetic.apply(ACTIVATIONS[name].value, z=shifted))
-        layers.append(Layer(x, z, a, []))
+        a = _bounded(arithmetic.apply(ACTIVATIONS[name].value, z=shifted))
+        layers.append(LayerTerms(x, z, a, []))
         x = a
 
     # The output layer's delta comes from the loss.
@@ -65,15 +65,15 @@ def backpropagate(architecture: Architecture, weights: Terms, x: Terms, target: 
     if architecture.output == "softmax":  # Raising one z lowers every output.
         total = arithmetic.total(delta)
         delta = arithmetic.apply(_delta - _a * _total, delta=delta, a=a, total=total)
-    layers[-1].delta = _tamed(delta)
+    layers[-1].delta = _bounded(delta)
 
     # Every other delta is the next layer's, sent back through the weights, times the slope.
     for at in reversed(range(architecture.depth - 1)):
         layer, columns = layers[at], list(zip(*matrices[at + 1], strict=True))[:-1]
         sent = [_dot(list(column), layers[at + 1].delta) for column in columns]
         formula = _delta * ACTIVATIONS[architecture.activations[at]].slope
-        layer.delta = _tamed(arithmetic.apply(formula, delta=sent, z=layer.z, a=layer.a))
-    return Pass(layers, *arithmetic.total(loss))
+        layer.delta = _bounded(arithmetic.apply(formula, delta=sent, z=layer.z, a=layer.a))
+    return PassTerms(layers, *arithmetic.total(loss))
 
 
 def _log_softmax(z: Terms) -> Terms:
@@ -82,9 +82,9 @@ def _log_softmax(z: Terms) -> Terms:
     return arithmetic.apply(_z - _total, z=z, total=arithmetic.apply(log(_total), total=total))
 
 
-def _tamed(terms: Terms) -> Terms:
-    """Guarded once here, and not in each of the products that they enter."""
-    return [arithmetic.tamed(term) for term in terms]
+def _bounded(terms: Terms) -> Terms:
+    """Guard each term once, and not in each of the products that use it."""
+    return [arithmetic.bounded(term) for term in terms]
 
 
 def _dot(weights: Terms, x: Terms, *bias: Term) -> Term:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from string.templatelib import Template
 from typing import TYPE_CHECKING, Any
 
 from clearprop.extras import require_extra
@@ -10,8 +11,8 @@ from clearprop.extras import require_extra
 if TYPE_CHECKING:
     import psycopg
 
-type Connection = "psycopg.Connection[Any]"
-type Database = "str | Connection"
+type Connection = psycopg.Connection[Any]
+type Database = str | Connection
 """A URL, a libpq string such as "dbname=shop", or an open connection."""
 
 _SPLIT_PASSWORD = re.compile(r"\w+://[^/@:]*:.*[/@].*@")
@@ -70,14 +71,22 @@ def _borrowed(connection: Connection) -> Iterator[Connection]:
             connection.autocommit = before
 
 
-def execute(connection: Connection, statement: str, binary: bool = False) -> psycopg.Cursor[Any]:
-    """Without parameters, so that a % is only a %. Rows are tuples, whatever the row factory."""
+def execute(
+    connection: Connection, statement: str | Template, binary: bool = False
+) -> psycopg.Cursor[Any]:
+    """A template's values are sent as parameters. Rows are tuples, whatever the row factory."""
     import psycopg
 
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
     return cursor.execute(statement, binary=binary)
 
 
-def fetch(connection: Connection, query: str) -> list[tuple[Any, ...]]:
+def fetch(connection: Connection, query: str | Template) -> list[tuple[Any, ...]]:
     """In binary, so that floats are exact whatever the server's settings."""
     return execute(connection, query, binary=True).fetchall()
+
+
+def fetch_comment(connection: Connection, table: str) -> str:
+    """The comment on a table, whose name is quoted. It is empty if there is none, or no table."""
+    query = t"SELECT obj_description(to_regclass({table}), 'pg_class')"
+    return fetch(connection, query)[0][0] or ""

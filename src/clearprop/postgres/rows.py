@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clearprop.core.architecture import Architecture
-from clearprop.export.sql.cells import FROM_BOOLEAN
+from clearprop.core.messages import InputError, Option
+from clearprop.export.sql.cells import from_boolean
 from clearprop.export.sql.dialects import POSTGRES
 from clearprop.export.sql.terms import Term, sql
 from clearprop.model import Label
@@ -15,12 +16,13 @@ COPY = "pg_temp.clearprop_training_rows"
 MOST_COLUMNS = 1000
 """A row of float8 columns must fit in an 8 kB page."""
 
-_LABELS_HINT = "; if it holds labels, list them in the option labels"
+_LABELS_HINT = "; if it holds labels, list them with labels= or --labels"
+"""The server raises this, also to psql, so it names the keyword and the flag."""
 _TARGET_RANGES = {"cross_entropy": (0, 1), "poisson": (0, STORED.high)}
 
 
 @dataclass(frozen=True)
-class Rows:
+class TrainingRows:
     architecture: Architecture
     table: str
     inputs: Sequence[str]
@@ -38,7 +40,9 @@ class Rows:
                 f"of labels, not {len(self.targets)}."
             )
         if self.labels is not None and not (self._labelled and len(set(self.labels)) == outputs):
-            raise ValueError("labels needs one target column, and a label for each of 2+ outputs.")
+            raise InputError(
+                t"{Option('labels')} needs one target column, and a label for each of 2+ outputs."
+            )
         if inputs + outputs > MOST_COLUMNS:
             raise ValueError(f"PostgreSQL trains on {MOST_COLUMNS:,} inputs and outputs at most.")
 
@@ -48,7 +52,7 @@ class Rows:
 
     @property
     def names(self) -> tuple[list[str], list[str]]:
-        """Of the copy's inputs and targets."""
+        """The names of the copy's input columns, and of its target columns."""
         inputs, *_, outputs = self.architecture.sizes
         return [f"x{at}" for at in range(inputs)], [f"t{at}" for at in range(outputs)]
 
@@ -59,7 +63,7 @@ class Rows:
         return "; ".join(f"{key} {[*map(str, names)]}" for key, names in parts.items() if names)
 
     def copy(self) -> str:
-        """Statements that set the variables `problem` and `row_count` too."""
+        """Statements that make and check the copy. They set the variable `row_count`."""
         (xs, ts), order = self.names, f"ORDER BY {_cell(self.order_by)}" if self.order_by else ""
         values = [_number(name) for name in self.inputs] + self._target_values()
         columns = "".join(f",\n  {v} AS {name}" for v, name in zip(values, xs + ts, strict=True))
@@ -106,9 +110,9 @@ def _cell(name: str) -> str:
 def _number(name: str) -> str:
     """By way of text, as a boolean has no cast to float8. Text that is no number gives NULL."""
     cell = Term([_cell(name)])
-    text = sql(FROM_BOOLEAN, sql("lower(trim({0}::text))", cell))
-    parts = (POSTGRES.is_text, cell), (POSTGRES.parse_number, text), (POSTGRES.as_double, cell)
-    number = sql("CASE WHEN {0} THEN {1} ELSE {2} END", *(sql(*part) for part in parts))
+    parsed = POSTGRES.parse_number(from_boolean(sql(t"lower(trim({cell}::text))")))
+    typed = POSTGRES.as_double(cell)
+    number = sql(t"CASE WHEN {POSTGRES.is_text(cell)} THEN {parsed} ELSE {typed} END")
     return str(arithmetic.flushed(number, STORED.floor))
 
 

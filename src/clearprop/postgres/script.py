@@ -16,15 +16,16 @@ from clearprop.export.sql.dialects import POSTGRES
 from clearprop.export.sql.terms import Term, joined, select, sql
 from clearprop.model import Label
 from clearprop.network import Network
-from clearprop.postgres.backprop import STORED, Pass, arithmetic, backpropagate, weight_count
-from clearprop.postgres.rows import COPY, Rows
+from clearprop.postgres.backprop import STORED, PassTerms, arithmetic, backpropagate, weight_count
+from clearprop.postgres.rows import COPY, TrainingRows
 from clearprop.postgres.store import MARK, Store, comment, comment_on, dollar_quoted, literal
 
 MOST_WEIGHTS = 10_000
 """The time to plan a step grows with the square of the number of sums."""
 DIVERGED = "22003"
 """The SQLSTATE of a float's overflow."""
-REACHED = "reached the loss bound"
+REACHED = "CP001"
+"""The SQLSTATE of the notice that the loss has reached `until`."""
 
 _GRADIENT = Bounds(-1e150, 1e150)
 """A larger one may overflow, which is rightly an error: training has diverged."""
@@ -86,7 +87,9 @@ def training_script(
         raise ValueError(f"PostgreSQL trains {MOST_WEIGHTS:,} weights at most, not {count:,}.")
     inputs, targets = ([each] if isinstance(each, str) else [*each] for each in (inputs, targets))
     labels = None if labels is None else [*labels]
-    rows = Rows(architecture, POSTGRES.identifier(table, schema), inputs, targets, labels, order_by)
+    rows = TrainingRows(
+        architecture, POSTGRES.identifier(table, schema), inputs, targets, labels, order_by
+    )
 
     names = [f"w{at}" for at in range(1, count + 1)]
     x, target = ([Term([n], STORED, from_source=True) for n in each] for each in rows.names)
@@ -133,14 +136,14 @@ END IF;
 EXIT WHEN reached;
 END LOOP;
 
-IF reached THEN RAISE NOTICE '{REACHED}'; END IF;
+IF reached THEN RAISE NOTICE 'reached the loss bound' USING ERRCODE = '{REACHED}'; END IF;
 DROP TABLE {COPY};
 END""")
         + ";\n"
     )
 
 
-def _start(network: Network, store: Store, rows: Rows, existing: str) -> str:
+def _start(network: Network, store: Store, rows: TrainingRows, existing: str) -> str:
     """Statements that leave the starting weights in `w`, and the store ready."""
     architecture = network.architecture
     if existing == "resume":
@@ -163,9 +166,9 @@ w := {store.flat_weights};"""
 
 
 def _epoch(
-    one_row: Pass,
+    one_row: PassTerms,
     weights: list[str],
-    rows: Rows,
+    rows: TrainingRows,
     batch_size: int | None,
     rate: float,
     mean: bool,
@@ -207,7 +210,7 @@ GROUP BY number ORDER BY number LOOP
 END LOOP;"""
 
 
-def _bound(one_row: Pass, until: float, divided: str, epochs: int) -> str:
+def _bound(one_row: PassTerms, until: float, divided: str, epochs: int) -> str:
     """The loss met in an epoch is that of older weights, so the bound is checked on the new."""
     bound, loss = POSTGRES.constant(until), select({"loss": _sum(one_row.loss)}, COPY, POSTGRES)
     return f"""IF epoch_loss <= {bound} OR this_epoch = first_epoch + {epochs - 1} THEN
@@ -216,4 +219,4 @@ END IF;"""
 
 
 def _sum(term: Term) -> Term:
-    return sql("sum({0})", term)
+    return sql(t"sum({term})")

@@ -1,4 +1,4 @@
-"""A network's home in the database: its weights, its loss history and its trace function."""
+"""What training stores in the database: the weights, the loss history and a trace function."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -41,7 +41,7 @@ class Store:
         )
 
     def create(self, architecture: Architecture, meaning: str) -> str:
-        """The tables' rows are there, and `save` fills them. The history keeps `Rows.meaning`."""
+        """Statements that make the empty store. `meaning` is `TrainingRows.meaning`."""
         layers = enumerate(architecture.sizes[1:])
         return f"""
 CREATE TABLE {self.weights} (
@@ -59,7 +59,7 @@ LANGUAGE plpgsql STABLE STRICT SET jit = off SET plan_cache_mode = force_generic
 SET search_path FROM CURRENT AS {dollar_quoted(self._trace_body(architecture))};"""
 
     def drop(self) -> str:
-        """If it is there, and ours."""
+        """Statements that drop the store, if it exists and clearprop made it."""
         return f"""
 IF {comment_on(self.weights)} ^@ '{MARK}' AND {comment_on(self.history)} ^@ '{MARK}' THEN
   DROP TABLE {self.weights}, {self.history};
@@ -121,7 +121,7 @@ def architecture_in(text: str) -> Architecture:
 
 
 def comment_on(table: str) -> str:
-    """NULL if there is none, or no such table."""
+    """SQL for a table's comment. It is NULL if there is none, or no such table."""
     return f"obj_description(to_regclass({literal(table)}), 'pg_class')"
 
 

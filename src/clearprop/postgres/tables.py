@@ -7,11 +7,19 @@ from itertools import chain
 
 import polars as pl
 
+from clearprop.core.messages import InputError, Option
 from clearprop.export.sql.dialects import POSTGRES
 from clearprop.io.cells import Cells, Kind, ReadOptions
 from clearprop.io.names import unique_names
-from clearprop.postgres.connection import Connection, Database, connected, execute, fetch
-from clearprop.postgres.store import MARK, comment_on, literal
+from clearprop.postgres.connection import (
+    Connection,
+    Database,
+    connected,
+    execute,
+    fetch,
+    fetch_comment,
+)
+from clearprop.postgres.store import MARK, literal
 
 _PREDICTIONS = MARK + "predictions"
 _BLOCK_ROWS = 50_000
@@ -107,12 +115,14 @@ class Destination:
     def _empty(self, connection: Connection, columns: list[tuple[str, str]]) -> None:
         """Leave a table of these names and types. One that has them keeps its views and grants."""
         if self._exists(connection):
-            wanted = ", ".join(f"({literal(n)}, {literal(t)}::regtype::oid)" for n, t in columns)
-            found = (
-                "SELECT (attname::text, atttypid) FROM pg_attribute WHERE attnum > 0 AND NOT "
-                f"attisdropped AND attrelid = to_regclass({literal(self.table)}) ORDER BY attnum"
+            names, types = map(list, zip(*columns, strict=True))
+            ((same,),) = fetch(
+                connection,
+                t"SELECT array_agg(attname::text ORDER BY attnum) = {names}::text[] "
+                t"AND array_agg(atttypid::regtype ORDER BY attnum) = {types}::text[]::regtype[] "
+                t"FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped "
+                t"AND attrelid = to_regclass({self.table})",
             )
-            ((same,),) = fetch(connection, f"SELECT ARRAY({found})::text = ARRAY[{wanted}]::text")
             execute(connection, f"{'TRUNCATE' if same else 'DROP TABLE'} {self.table}")
             if same:
                 return
@@ -121,12 +131,12 @@ class Destination:
         execute(connection, f"COMMENT ON TABLE {self.table} IS {literal(_PREDICTIONS)}")
 
     def _exists(self, connection: Connection) -> bool:
-        query = f"SELECT to_regclass({literal(self.table)}) IS NOT NULL, {comment_on(self.table)}"
-        ((exists, comment),) = fetch(connection, query)
-        if exists and comment != _PREDICTIONS:
-            raise ValueError(f"{self.table} exists, and is no table of predictions")
+        ((exists,),) = fetch(connection, t"SELECT to_regclass({self.table}) IS NOT NULL")
+        if exists and fetch_comment(connection, self.table) != _PREDICTIONS:
+            raise ValueError(f"{self.table} exists, and is not a table of predictions")
         if exists and not self.replace:
-            raise ValueError(f"{self.table} exists; choose another name, or set the option replace")
+            option = Option("replace", True)
+            raise InputError(t"{self.table} exists; choose another name, or set {option}")
         return bool(exists)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clearprop.core.messages import InputError, Option
 from clearprop.core.parameters import Parameters
 from clearprop.network import Network
 from clearprop.postgres.connection import (
@@ -15,9 +16,10 @@ from clearprop.postgres.connection import (
     connected,
     execute,
     fetch,
+    fetch_comment,
 )
 from clearprop.postgres.script import DIVERGED, REACHED, training_script
-from clearprop.postgres.store import MARK, Store, architecture_in, comment_on
+from clearprop.postgres.store import MARK, Store, architecture_in
 from clearprop.training.history import DivergenceError, History
 from clearprop.training.state import State
 
@@ -46,7 +48,7 @@ def train(
     store, history, started = Store(name, schema), History(stopped="epochs"), time.monotonic()
 
     def notice(diagnostic: Any) -> None:
-        if diagnostic.message_primary == REACHED:
+        if diagnostic.sqlstate == REACHED:
             history.stopped = "until"
         if report:
             report(diagnostic.message_primary)
@@ -66,9 +68,9 @@ def train(
                 f"{error}. Lower the rate, or scale the inputs and targets to about unit size."
             ) from None
         if error.code in _TAKEN:
-            raise ValueError(
-                f"{error}. Choose another name or, if clearprop made it, set the option existing "
-                "to replace or resume."
+            raise InputError(
+                t"{error}. Choose another name or, if clearprop made it, set {Option('existing')} "
+                t"to replace or resume."
             ) from None
         raise
     network.weights, network.biases = trained.weights, trained.biases
@@ -83,8 +85,8 @@ def load_network(database: Database, name: str, *, schema: str | None = None) ->
 
 
 def _read(connection: Connection, store: Store) -> Parameters:
-    ((comment,),) = fetch(connection, f"SELECT {comment_on(store.weights)}")
-    if not (comment or "").startswith(MARK + "{"):
+    comment = fetch_comment(connection, store.weights)
+    if not comment.startswith(MARK + "{"):
         raise ValueError(f"There is no table {store.weights} that holds a clearprop network.")
     architecture = architecture_in(comment)
     layers = fetch(

@@ -6,12 +6,14 @@ import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from clearprop.core.arrays import Array
+from clearprop.core.messages import InputError, Option
 from clearprop.storage.atomic import FilePath, replacing, require_writable
 
 INTERVAL = 2.0
@@ -20,11 +22,11 @@ _MOST_TIME = 0.02
 """The share of the time that writing may take."""
 _WORTH_KEEPING = 60.0
 """The seconds of work from which a checkpoint is never replaced by a fit that starts afresh."""
-_FORMAT = "clearprop checkpoint"
+_FORMAT, _VERSION = "clearprop checkpoint", "version of clearprop"
 
 
 class Checkpoint:
-    """A `recipe.options.Journal` in a safetensors file, which is first written after a while."""
+    """A `Checkpointer` that uses a safetensors file, which is first written after a while."""
 
     def __init__(self, path: FilePath, resume: bool) -> None:
         """Without `resume`, a brief fit's checkpoint is ignored. No other file is ever replaced."""
@@ -39,21 +41,22 @@ class Checkpoint:
             if resume:
                 self._facts, self._entries, self._began = facts, entries, self._began - seconds
             elif seconds >= _WORTH_KEEPING:
-                raise ValueError(
-                    f"{self.path} holds {seconds / 60:,.0f} min of an unfinished fit; "
-                    "carry on with --resume, or delete that file to start afresh"
+                raise InputError(
+                    t"{self.path} holds {seconds / 60:,.0f} min of an unfinished fit; "
+                    t"carry on with {Option('resume')}, or delete that file to start afresh"
                 )
-        self.require({"version of clearprop": version("clearprop")})
+        self.require({_VERSION: version("clearprop")})
 
     def require(self, facts: Mapping[str, object]) -> None:
         """Tie it to these facts, and refuse to carry on from a fit that had others."""
         for name, value in facts.items():
             now = json.dumps(value, default=str)
             if (then := self._facts.setdefault(name, now)) != now:
+                what = f"its {name}" if name in ("table", _VERSION) else Option(name)
                 values = "" if name == "table" else f" ({then}, not {now})"
-                raise ValueError(
-                    f"{self.path} is from a fit with another {name}{values}; "
-                    "give the same, or delete that file to start afresh"
+                raise InputError(
+                    t"{self.path} is from a fit that differs in {what}{values}; "
+                    t"give the same, or delete that file to start afresh"
                 )
 
     def get(self, name: str) -> dict[str, Array] | None:
@@ -65,8 +68,16 @@ class Checkpoint:
             self._write()
             self._due = started + max(INTERVAL, (time.monotonic() - started) / _MOST_TIME)
 
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+    def __enter__(self) -> Self:
+        """The file is removed if the block succeeds, and written at once if a cluster is lost."""
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None:
+            self.path.unlink(missing_ok=True)
+        elif type(error) is ConnectionError:
+            self._write()
+            raise ConnectionError(f"{error}; the fit can be resumed from {self.path}") from error
 
     def _write(self) -> None:
         tensors = {

@@ -16,7 +16,7 @@ from clearprop.core.arrays import Array
 from clearprop.core.optimizers import RULES
 from clearprop.core.parameters import Parameters, Views
 from clearprop.core.step import Memory
-from clearprop.model import Model, Target
+from clearprop.model import Model
 from clearprop.storage import schema
 from clearprop.storage.atomic import FilePath, replacing
 from clearprop.storage.validation import check_model, require
@@ -37,7 +37,7 @@ class Saved:
     kind: str = "Model"
     """The public class that it was saved from."""
     state: State | None = None
-    """Of the first network, for training to carry on."""
+    """The first network's training state, from which training can resume."""
     estimator: dict[str, Any] = field(default_factory=dict)
     """An estimator's parameters and attributes, as plain values."""
 
@@ -47,7 +47,7 @@ def write(saved: Saved, path: FilePath) -> None:
     metadata = {
         "format": "clearprop",
         "version": str(schema.VERSION),
-        "model": json.dumps(_header(saved), default=_plain, allow_nan=False, separators=(",", ":")),
+        "model": json.dumps(_plain(_header(saved)), allow_nan=False, separators=(",", ":")),
     }
     if len(json.dumps(metadata)) > 0.99 * MAX_METADATA_BYTES:
         raise ValueError(f"The model's labels and categories pass {MAX_METADATA_BYTES:,} bytes.")
@@ -81,7 +81,7 @@ def read(path: FilePath) -> Saved:
 
 
 def _header(saved: Saved) -> schema.Header:
-    model, target, state, training = saved.model, saved.model.target, saved.state, None
+    model, state, training = saved.model, saved.state, None
     if state:
         memory = state.memory
         optimizer = schema.OptimizerEntry(memory.rule, tuple(memory.clock)) if memory else None
@@ -93,21 +93,22 @@ def _header(saved: Saved) -> schema.Header:
     return schema.Header(
         kind=saved.kind,
         networks=tuple(networks),
-        target=schema.TargetEntry(**asdict(target)),
+        target=model.target,
         input_names=model.input_names,
-        encoder=msgspec.to_builtins(model.encoder, enc_hook=_plain),
+        encoder=_plain(model.encoder),
         training=training,
         estimator=to_json(saved.estimator),
         about=to_json(model.about),
     )
 
 
-def _plain(value: msgspec.Struct | np.generic) -> Any:
-    return value.item() if isinstance(value, np.generic) else msgspec.structs.asdict(value)
+def _plain(value: object) -> Any:
+    """As dicts, lists and Python's own numbers."""
+    return msgspec.to_builtins(value, enc_hook=np.generic.item)
 
 
 def _tensors(saved: Saved) -> Tensors:
-    """In their logical shapes: the buffer's padding and order are the kernels' own business."""
+    """Every tensor in its logical shape, without the padding and order of the kernels' buffer."""
     networks = saved.model.networks
     groups = {f"networks.{at}": (each.weights, each.biases) for at, each in enumerate(networks)}
     if saved.state and saved.state.memory:
@@ -137,7 +138,7 @@ def _saved(header: schema.Header, tensors: Tensors) -> Saved:
         encoder = msgspec.convert(header.encoder, Encoder)
     model = Model(
         networks=tuple(networks),
-        target=Target(**msgspec.structs.asdict(header.target)),
+        target=header.target,
         encoder=encoder,
         input_names=header.input_names,
         shares=tuple(entry.share for entry in header.networks),
@@ -149,12 +150,12 @@ def _saved(header: schema.Header, tensors: Tensors) -> Saved:
 
 
 def _state(entry: schema.TrainingEntry, parameters: Parameters, tensors: Tensors) -> State:
-    require(0 <= entry.seed < 2**63 and 0 <= entry.epochs < 2**62, "the seed or epoch is unsound")
+    require(0 <= entry.seed < 2**63 and 0 <= entry.epochs < 2**62, "the seed or epoch is invalid")
     state = State(entry.seed, entry.epochs)
     if entry.optimizer:
         rule, (steps, *powers) = entry.optimizer.rule, entry.optimizer.clock
         require(rule in RULES, f"the optimiser {rule!r} is unknown")
-        require(0 <= steps < 2**62 and all(0 <= p <= 1 for p in powers), "the clock is unsound")
+        require(0 <= steps < 2**62 and all(0 <= p <= 1 for p in powers), "the clock is invalid")
         state.memory = Memory(parameters, rule)
         state.memory.clock[:] = entry.optimizer.clock
         for name, moment in state.memory.moments.items():

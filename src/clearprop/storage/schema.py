@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from clearprop.model import Label, Task
+from clearprop.model import Target
 
 VERSION = 1
 
@@ -18,14 +18,6 @@ class NetworkEntry(Struct):
     dtype: str
     huber_delta: float
     share: float
-
-
-class TargetEntry(Struct):
-    task: Task
-    names: tuple[str, ...]
-    labels: tuple[Label, ...]
-    centres: tuple[float, ...]
-    scales: tuple[float, ...]
 
 
 class OptimizerEntry(Struct):
@@ -44,7 +36,7 @@ class TrainingEntry(Struct):
 class Header(Struct):
     kind: str
     networks: tuple[NetworkEntry, ...]
-    target: TargetEntry
+    target: Target
     input_names: tuple[str, ...]
     encoder: dict[str, Any] | None
     """The fields of `Encoder`, which is imported only for a table model. A test pins them."""

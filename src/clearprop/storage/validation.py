@@ -1,4 +1,4 @@
-"""Whether a model's parts fit together, so that nothing later has to doubt them."""
+"""Checks that a model's parts fit together, so that later code can rely on them."""
 
 import math
 from typing import TYPE_CHECKING
@@ -51,13 +51,13 @@ def _check_encoder(encoder: Encoder, inputs: int) -> None:
         require(0 <= signal.column < len(encoder.columns), "a signal has no column")
         column = encoder.columns[signal.column]
         kinds = {"value": ("number", "boolean", "date"), "lookup": ("category",)}
-        sound = (
+        valid = (
             column.kind in kinds.get(signal.part, ("date",))
             and signal.width
             and signal.scale
             and len(set(signal.keys)) == len(signal.keys) == len(signal.values)
             and all(len(group.slopes) in (0, len(group.starts)) for group in signal.features)
         )
-        require(sound, f"the encoding of column {column.name!r} is unsound")
+        require(valid, f"the encoding of column {column.name!r} is invalid")
         for group in signal.features:
             require(group.formula in FORMULAS, f"the formula {group.formula!r} is unknown")

@@ -7,7 +7,7 @@ from functools import partial
 
 from clearprop import gpu
 from clearprop.cpu.threads import allowed_cores, is_confined
-from clearprop.training.cluster import current_client, spread
+from clearprop.parallel.cluster import current_client, spread
 from clearprop.training.loop import Report
 from clearprop.training.progress import ProgressBar
 

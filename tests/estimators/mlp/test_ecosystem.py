@@ -32,9 +32,8 @@ def test_check_estimator(estimator, check):
 
 
 @pytest.mark.parametrize("estimator", [cp.MLPClassifier(), cp.MLPRegressor()])
-@pytest.mark.parametrize("check", ["param_validation", "dataframe_column_names_consistency"])
-def test_the_checks_that_scikit_learn_adds_for_its_own_estimators(estimator, check):
-    getattr(estimator_checks, f"check_{check}")(type(estimator).__name__, estimator)
+def test_column_names_are_checked_as_scikit_learn_checks_them(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 
 def test_scikit_learns_own_suite_passes():

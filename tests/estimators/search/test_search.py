@@ -26,8 +26,8 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardSca
 from sklearn.utils.multiclass import unique_labels
 
 import clearprop as cp
-from clearprop.estimators.mlp.draws import Draws, Shuffles
-from clearprop.estimators.search import trials
+from clearprop.estimators.mlp.sampling import Sampler, ShuffleCache
+from clearprop.estimators.search import cv, trials
 from clearprop.training import loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -199,7 +199,7 @@ def test_a_gpu_that_cannot_be_used_is_named_before_any_fit(kind, monkeypatch):
         raise ValueError(f"no {device}")
 
     monkeypatch.setattr(trials.gpu, "require", refuse)
-    monkeypatch.setattr(trials, "side_by_side", None)
+    monkeypatch.setattr(cv, "side_by_side", None)
     model = Pipeline([("last", kind())])
     with pytest.raises(ValueError, match=r"^no cuda:1$"):
         cp.SearchCV(model, {"last__device": ["cpu", "cuda:1"]}).fit(X, Y)
@@ -256,11 +256,11 @@ def test_all_fits_are_handed_over_at_once_and_work_as_pickles(monkeypatch):
     batches = []
 
     def elsewhere(runs, threads, progress, device):
-        batches.append((device, len(runs), {id(run.X) for run in runs}))
+        batches.append((device, len(runs), {id(run.fold.X) for run in runs}))
         with warnings.catch_warnings(action="error"):  # The caller's filters must come along.
             return [pickle.loads(pickle.dumps(run))(lambda share, loss: None) for run in runs]
 
-    monkeypatch.setattr(trials, "side_by_side", elsewhere)
+    monkeypatch.setattr(cv, "side_by_side", elsewhere)
     agree(mlp(), GRID)
     agree(Pipeline([("scale", StandardScaler()), ("mlp", mlp())]), {"mlp__alpha": [0, 1]})
     assert batches == [("cpu", 12, {id(X)}), ("cpu", 6, {id(X)})]
@@ -303,12 +303,12 @@ def test_the_best_estimator_is_saved_and_exported(tmp_path):
 
 @pytest.mark.parametrize("room", [0, 130, 10_000])
 def test_shared_shuffles_are_the_ones_that_each_fit_would_draw(room):
-    shared = Shuffles(room)
+    shared = ShuffleCache(room)
     for seed, calls in (0, [(20, 3), (20, 2), (20, 4), (9, 2)]), (0, [(20, 7)]), (1, [(20, 2)]):
-        borrower, alone = Draws(seed), Draws(seed)
+        cached, alone = Sampler(seed), Sampler(seed)
         for rows, epochs in calls:
-            assert np.array_equal(borrower.orders(rows, epochs, shared), alone.orders(rows, epochs))
-        assert pickle.loads(pickle.dumps(borrower)).rng.random() == alone.rng.random()
+            assert np.array_equal(cached.orders(rows, epochs, shared), alone.orders(rows, epochs))
+        assert pickle.loads(pickle.dumps(cached)).rng.random() == alone.rng.random()
 
 
 def test_early_stopping_dropout_and_lbfgs():

@@ -1,24 +1,24 @@
-"""What the classifier and the regressor share: the way from a call of `fit` to a run."""
+"""What the classifier and the regressor share: the steps of `fit` and `partial_fit`."""
 
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.cpu.scan import scan_finite
-from clearprop.estimators.mlp.company import COMPANY
-from clearprop.estimators.mlp.draws import Draws
+from clearprop.estimators.mlp.controller import FitController
 from clearprop.estimators.mlp.fitted import FITTED, FittedMLP
-from clearprop.estimators.mlp.inputs import Rows, check_rows
-from clearprop.estimators.mlp.run import Course, Run
+from clearprop.estimators.mlp.inputs import Samples, check_samples, take_rows
+from clearprop.estimators.mlp.sampling import Sampler
+from clearprop.estimators.mlp.state import SolverState
 from clearprop.estimators.mlp.weights import Weights
 from clearprop.training.settings import Settings
 
@@ -39,16 +39,16 @@ class MLP(FittedMLP):
         `X_val` and `y_val` are rows whose loss goes into `validation_loss_curve_`. Early stopping
         watches them, and then holds out none of X.
         """
-        validation = Rows(X_val, y_val, sample_weight_val)
+        validation = Samples(X_val, y_val, sample_weight_val)
         given = any(part is not None for part in validation)
         if given and (X_val is None or y_val is None):
             raise ValueError("A validation set needs both X_val and y_val.")
-        return self._fit(Rows(X, y, sample_weight), validation if given else None)
+        return self._fit(Samples(X, y, sample_weight), validation if given else None)
 
     # What differs between classification and regression.
 
     @abstractmethod
-    def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
+    def _learn_targets(self, y: Any, classes: Any, incremental: bool) -> int:
         """Learn what kind of targets these are, and return the number of outputs."""
 
     @abstractmethod
@@ -65,7 +65,7 @@ class MLP(FittedMLP):
     def _check_classes(self, y: Any, classes: Any, incremental: bool) -> None:
         """Refuse a later call whose classes do not suit the model."""
 
-    def _class_factors(self, rows: Rows, incremental: bool) -> Array | None:
+    def _class_factors(self, rows: Samples, incremental: bool) -> Array | None:
         """A factor on the weight of each class's rows."""
         return None
 
@@ -76,60 +76,61 @@ class MLP(FittedMLP):
     # Fitting.
 
     def _fit(
-        self, rows: Rows, validation: Rows | None, incremental: bool = False, classes: Any = None
+        self,
+        rows: Samples,
+        validation: Samples | None,
+        incremental: bool = False,
+        classes: Any = None,
     ) -> Self:
-        carries_on = hasattr(self, "coefs_") and (incremental or self.warm_start)
-        if carries_on and self._knows_targets():
+        resumes = hasattr(self, "coefs_") and (incremental or self.warm_start)
+        if resumes and self._knows_targets():
             settings = self._resume(incremental)
-            checked = check_rows(self, rows)
+            checked = check_samples(self, rows)
             self._check_classes(checked.y, classes, incremental)
             self._train(settings, rows.X, checked, validation, incremental)
             return self
         before = dict(vars(self))
         try:
-            self._validate_params()
-            for name in (*FITTED, "_weights", "_course", "_streaming"):
+            self._check_parameters()
+            for name in (*FITTED, "_weights", "_solver_state", "_cached_settings"):
                 self.__dict__.pop(name, None)
-            checked = self._shared(check_rows(self, rows, first=True))
+            checked = check_samples(self, rows, first=True)
             weights = self._start(checked, classes, incremental)
-            if carries_on:  # From weights that were assigned before any fit.
+            if resumes:  # From weights that were assigned before any fit.
                 weights.copy_in(before["coefs_"], before["intercepts_"])
-            self._train(self._settle(incremental), rows.X, checked, validation, incremental)
+            self._train(
+                self._apply_parameters(incremental), rows.X, checked, validation, incremental
+            )
         except Exception:  # A first fit that fails leaves the estimator as it was.
             self.__dict__ = before
             raise
         return self
 
-    def _shared(self, rows: Rows) -> Rows:
-        """In a search, the fits on one X get one array, which then goes to a GPU only once."""
-        company = COMPANY.get()
-        if company and company.inputs and isinstance(rows.X, np.ndarray):
-            return rows._replace(X=company.inputs(self, rows.X))
-        return rows
-
-    def _start(self, rows: Rows, classes: Any, incremental: bool) -> Weights:
-        outputs = self._meet_targets(rows.y, classes, incremental)
+    def _start(self, rows: Samples, classes: Any, incremental: bool) -> Weights:
+        outputs = self._learn_targets(rows.y, classes, incremental)
         sizes = rows.X.shape[1], *self._hidden_sizes(), outputs
         architecture = self._architecture(sizes, self._output(), rows.X.dtype.name)
-        self._course = Course(Draws(self.random_state))
-        self._hold(Weights.drawn(architecture, self.activation, self._course.draws.rng))
-        return self._live()
+        self._solver_state = SolverState(Sampler(self.random_state))
+        self._set_weights(
+            Weights.random(architecture, self.activation, self._solver_state.sampler.rng)
+        )
+        return self._synced_weights()
 
     def _resume(self, incremental: bool) -> Settings:
         """Checking the parameters takes longer than a small `partial_fit`, so it is done once."""
-        self._live()
-        if incremental and self._streaming:
-            read, values, settings = self._streaming
+        self._synced_weights()
+        if incremental and self._cached_settings:
+            read, values, settings = self._cached_settings
             if all(map(is_, read(self), values, strict=True)):
                 return settings
-        self._validate_params()
-        return self._settle(incremental)
+        self._check_parameters()
+        return self._apply_parameters(incremental)
 
-    def _settle(self, incremental: bool) -> Settings:
+    def _apply_parameters(self, incremental: bool) -> Settings:
         """Bring the fitted state into line with the parameters, which may have changed."""
         if incremental and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
-        weights = self._live()
+        weights = self._synced_weights()
         sizes, dtype = weights.architecture.sizes, weights.architecture.dtype
         if self._hidden_sizes() != sizes[1:-1]:
             raise ValueError(
@@ -138,11 +139,14 @@ class MLP(FittedMLP):
             )
         settings = self._settings(dtype, incremental)
         if (wanted := self._architecture(sizes, self._output(), dtype)) != weights.architecture:
-            weights, self.best_loss_ = self._adopt(wanted), None
-        if self._course is None or self._course.draws.random_state != self.random_state:
-            self._course = Course(Draws(self.random_state))
+            weights, self.best_loss_ = self._rebuild_weights(wanted), None
+        if (
+            self._solver_state is None
+            or self._solver_state.sampler.random_state != self.random_state
+        ):
+            self._solver_state = SolverState(Sampler(self.random_state))
         if np.any(self.dropout) and not weights.state.seed:
-            weights.state.seed = int(self._course.draws.rng.randint(1, 2**31 - 1))
+            weights.state.seed = int(self._solver_state.sampler.rng.randint(1, 2**31 - 1))
         if self.solver == "lbfgs":
             weights.state.forget()
         unset = "best_loss_ validation_scores_ best_validation_score_ validation_loss_curve_"
@@ -153,21 +157,20 @@ class MLP(FittedMLP):
             **dict.fromkeys(unset.split()),
         }
         self.__dict__.update(records | vars(self))
-        read = attrgetter(*self._parameter_constraints)
-        self._streaming = (read, read(self), settings) if incremental else None
+        read = attrgetter(*(field.name for field in fields(self)))
+        self._cached_settings = (read, read(self), settings) if incremental else None
         return settings
 
     def _train(
         self,
         settings: Settings,
         given_X: Any,
-        rows: Rows,
-        validation: Rows | None,
+        rows: Samples,
+        validation: Samples | None,
         incremental: bool,
     ) -> None:
-        weights, course = self._weights, self._course
-        assert weights is not None
-        assert course is not None
+        assert self._solver_state is not None
+        sampler = self._solver_state.sampler
         factors = self._class_factors(rows, incremental)
         data, held_out, score = self._dataset(rows, factors), None, None
         if data.weights is not None and not data.weights.any():
@@ -176,14 +179,14 @@ class MLP(FittedMLP):
             raise ValueError("Sample weights must contain at least one non-zero number.")
         stops_early = self.early_stopping and self.solver != "lbfgs"
         if stops_early and validation is None:
-            kept, held = course.draws.split(len(data), self.validation_fraction, self._strata(data))
+            kept, held = sampler.split(len(data), self.validation_fraction, self._strata(data))
             if hasattr(given_X, "columns"):  # A scorer's calls of predict need the names.
                 rows = rows._replace(X=given_X)
             data = data.subset(kept)
-            validation = Rows(*(None if a is None else _safe_indexing(a, held) for a in rows))
+            validation = Samples(*(take_rows(part, held) for part in rows))
         if validation is not None:
             try:
-                held_out = self._dataset(check_rows(self, validation), factors)
+                held_out = self._dataset(check_samples(self, validation), factors)
             except ValueError as error:
                 raise ValueError(f"In the validation set: {error}") from None
             score = self._scorer(validation, held_out) if stops_early else None
@@ -193,9 +196,9 @@ class MLP(FittedMLP):
                 "It is going to be clipped",
                 stacklevel=4,
             )
-        Run(self, weights, course, data, held_out, score).train(settings, incremental)
+        FitController(self, data, held_out, score).train(settings, incremental)
 
-    def _dataset(self, rows: Rows, factors: Array | None) -> Dataset:
+    def _dataset(self, rows: Samples, factors: Array | None) -> Dataset:
         assert self._weights is not None
         targets, weights = self._encode(rows.y), rows.sample_weight
         if factors is not None:
@@ -203,9 +206,9 @@ class MLP(FittedMLP):
         finite = partial(scan_finite, threads=self.threads)
         return Dataset.of(self._weights.architecture, rows.X, targets, weights, finite)
 
-    def _scorer(self, rows: Rows, data: Dataset) -> Callable[[], float]:
+    def _scorer(self, rows: Samples, data: Dataset) -> Callable[[], float]:
         if self.scoring is None:
-            predict = partial(self._live().outputs.many_rows, data.inputs, self.threads)
+            predict = partial(self._synced_weights().outputs.many_rows, data.inputs, self.threads)
             return lambda: self._quick_score(predict(), data)
         if self.scoring == "loss":
             return lambda: -float(self.validation_loss_curve_[-1])

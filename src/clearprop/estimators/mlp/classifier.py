@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 import scipy.special
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import is_multilabel, unique_labels
@@ -18,7 +17,7 @@ from clearprop.core.arrays import Array
 from clearprop.core.backprop import log_softmax
 from clearprop.core.dataset import Dataset
 from clearprop.estimators.mlp.base import MLP
-from clearprop.estimators.mlp.inputs import Rows, check_inputs
+from clearprop.estimators.mlp.inputs import Samples, check_inputs
 from clearprop.estimators.plain import plain_labels
 from clearprop.model import Target
 
@@ -49,21 +48,17 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
     loss: str = "log_loss"
     class_weight: str | Mapping[Any, float] | None = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **MLP._parameter_constraints,
-        "loss": [StrOptions({"log_loss", "squared_error", "absolute_error"})],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-    }
+    _losses = "log_loss", "squared_error", "absolute_error"
 
     @available_if(lambda model: model.solver != "lbfgs")  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes`."""
         classes = getattr(self, "classes_", None) if classes is None else classes
-        return self._fit(Rows(X, y, sample_weight), None, incremental=True, classes=classes)
+        return self._fit(Samples(X, y, sample_weight), None, incremental=True, classes=classes)
 
     def predict(self, X: Any) -> Any:
         """(rows,) labels, or (rows, classes) zeros and ones for multilabel targets."""
-        chosen = self._choose(self._live().outputs(check_inputs(self, X), self.threads))
+        chosen = self._choose(self._synced_weights().outputs(check_inputs(self, X), self.threads))
         if chosen.ndim == 1:
             return self.classes_.take(chosen, mode="clip")  # A lone class is always the answer.
         chosen = chosen.astype(int)
@@ -71,7 +66,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes) probabilities, in the order of `classes_`."""
-        weights, X = self._live(), check_inputs(self, X)
+        weights, X = self._synced_weights(), check_inputs(self, X)
         if self.n_outputs_ > 1:
             return weights.outputs(X, self.threads)
         return np.asarray(scipy.special.expit(self._log_odds(weights.sums(X, self.threads))))
@@ -82,7 +77,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         lost = probabilities < np.finfo(probabilities.dtype).tiny ** 0.5
         logs = np.log(probabilities, out=probabilities, where=~lost)
         if lost.any():
-            sums = self._live().sums(X, self.threads)
+            sums = self._synced_weights().sums(X, self.threads)
             if self.out_activation_ == "softmax":
                 exact = log_softmax(sums)
             else:
@@ -116,7 +111,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
     def _multilabel(self) -> bool:
         return self.n_outputs_ > 1 and self.out_activation_ != "softmax"
 
-    def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
+    def _learn_targets(self, y: Any, classes: Any, incremental: bool) -> int:
         if incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         multilabel = y.ndim == 2
@@ -171,12 +166,12 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
                 f"`self.classes_` has {self.classes_}."
             ) from None
 
-    def _class_factors(self, rows: Rows, incremental: bool) -> Array | None:
+    def _class_factors(self, rows: Samples, incremental: bool) -> Array | None:
         if self.class_weight is None:
             return None
         if self._multilabel:
             raise ValueError("class_weight needs one label a row. Use sample_weight instead.")
-        if self.class_weight != "balanced":
+        if self.class_weight != "balanced":  # scikit-learn refuses all but a dict.
             return np.asarray(
                 compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
             )
@@ -189,7 +184,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
         return np.asarray(totals.mean() / np.where(totals > 0, totals, np.inf))
 
     def _strata(self, data: Dataset) -> Array | None:
-        """scikit-learn stratifies binary targets only, under these names."""
+        """scikit-learn stratifies only binary targets, and labels them so for the split."""
         return np.where(data.targets[:, 0], "True", "False") if self.n_outputs_ == 1 else None
 
     def _quick_score(self, outputs: Array, data: Dataset) -> float:
@@ -205,7 +200,7 @@ class MLPClassifier(ClassifierMixin, MLP):  # type: ignore[misc]
 
 
 def _labels_in(y: Any) -> Array:
-    """`unique_labels`, which sorts all of y several times, spared the plainest cases."""
+    """As `unique_labels`, which sorts y several times, but quicker for integers and text."""
     if y.ndim == 1 and y.dtype.kind in "iuUO":
         labels, whole = set(y.tolist()), y.dtype.kind in "iu"
         if 2 * len(labels) <= len(y) and (whole or all(type(each) is str for each in labels)):

@@ -17,7 +17,7 @@ from clearprop.core.backprop import forward
 from clearprop.core.parameters import Parameters
 from clearprop.estimators.mlp.inputs import check_inputs
 from clearprop.estimators.mlp.options import MLPOptions
-from clearprop.estimators.mlp.run import Course
+from clearprop.estimators.mlp.state import SolverState
 from clearprop.estimators.mlp.weights import Weights, sizes_of
 from clearprop.estimators.plain import live_parameters, plain_parameters
 from clearprop.explain.methods import Explainable
@@ -35,8 +35,8 @@ FITTED = (
 )
 """With the parameters, these plain attributes are the whole model. Not every model has them all.
 
-Set on a new estimator, they make it predict the same. The private attributes are rebuilt from
-them, all but the optimiser's memory and the random stream, which start afresh.
+A new estimator that is given them predicts the same. It rebuilds the private attributes from them,
+except for the optimiser's memory and the random stream, which start afresh.
 """
 _RECORDS = FITTED[2:]
 """All but the weights."""
@@ -49,13 +49,13 @@ class FittedMLP(Explainable, MLPOptions, ABC):
     intercepts_: list[Array]
     best_loss_: Any
     _weights: Weights | None = None
-    _course: Course | None = None
-    _streaming: tuple[Callable[[Any], Any], tuple[Any, ...], Settings] | None = None
-    """For `partial_fit`: a reader of the parameters, what it last read, and their settings."""
+    _solver_state: SolverState | None = None
+    _cached_settings: tuple[Callable[[Any], Any], tuple[Any, ...], Settings] | None = None
+    """For `partial_fit`: a getter of all parameters, their last values, and those as settings."""
 
     def hidden_activations(self, X: Any) -> list[Array]:
         """Each hidden layer's (rows, neurons) activations."""
-        weights, X = self._live(), check_inputs(self, X)
+        weights, X = self._synced_weights(), check_inputs(self, X)
         X = X.astype(weights.architecture.dtype, copy=False)
         require_finite(X.data if scipy.sparse.issparse(X) else X, "X")
         with np.errstate(over="ignore"):  # e^−z may overflow on the way to a sigmoid of 0.
@@ -64,7 +64,7 @@ class FittedMLP(Explainable, MLPOptions, ABC):
     @property
     def network_(self) -> Network:
         """The network behind the estimator. They share their weights."""
-        return self._live().network
+        return self._synced_weights().network
 
     @classmethod
     def from_sklearn(cls, mlp: Any) -> Self:
@@ -76,7 +76,7 @@ class FittedMLP(Explainable, MLPOptions, ABC):
             if hasattr(mlp, name):
                 setattr(model, name, copy.deepcopy(getattr(mlp, name)))
         if hasattr(mlp, "coefs_"):
-            model._live()
+            model._synced_weights()
             if is_classifier(mlp):  # It answers in the form that its labels came in.
                 blank = np.zeros((1, model.n_features_in_))
                 with warnings.catch_warnings(action="ignore"):  # That the row has no names.
@@ -86,27 +86,27 @@ class FittedMLP(Explainable, MLPOptions, ABC):
     def to_model(self) -> Model:
         """This estimator as plain data, sharing its weights."""
         names = tuple(getattr(self, "feature_names_in_", ()))
-        return Model((self._live().parameters,), self._target(), input_names=names)
+        return Model((self._synced_weights().parameters,), self._target(), input_names=names)
 
     def _to_saved(self) -> Saved:
-        model, course = self.to_model(), self._course
-        carries_on = course and course.draws.random_state == self.random_state
+        model, state = self.to_model(), self._solver_state
+        resumes = state and state.sampler.random_state == self.random_state
         estimator = {
             "parameters": plain_parameters(self),
             "attributes": {name: vars(self)[name] for name in _RECORDS if name in vars(self)},
-            "course": course.to_plain() if course and carries_on else None,
+            "course": state.to_plain() if state and resumes else None,
         }
         kind = "MLPClassifier" if is_classifier(self) else "MLPRegressor"
-        return Saved(model, kind, self._live().state, estimator)
+        return Saved(model, kind, self._synced_weights().state, estimator)
 
     @classmethod
     def _from_saved(cls, saved: Saved) -> Self:
         mlp = cls(**live_parameters(saved.estimator["parameters"]))
         attributes = saved.estimator["attributes"]
         mlp.__dict__.update({name: attributes[name] for name in _RECORDS if name in attributes})
-        if course := saved.estimator["course"]:
-            mlp._course = Course.from_plain(course, mlp.random_state)
-        mlp._hold(Weights(saved.model.networks[0], saved.state or State(0)))
+        if state := saved.estimator["course"]:
+            mlp._solver_state = SolverState.from_plain(state, mlp.random_state)
+        mlp._set_weights(Weights(saved.model.networks[0], saved.state or State(0)))
         return mlp
 
     @abstractmethod
@@ -117,17 +117,21 @@ class FittedMLP(Explainable, MLPOptions, ABC):
     def _output(self) -> str:
         """The output layer's activation."""
 
-    def _live(self) -> Weights:
-        """The weights, once any arrays that were assigned in place of the views are copied in."""
+    def _synced_weights(self) -> Weights:
+        """The weights, updated from any arrays that were assigned to `coefs_` or `intercepts_`."""
         if not hasattr(self, "coefs_"):
             check_is_fitted(self)
         weights = self._weights
-        return weights if weights and weights.are(self.coefs_, self.intercepts_) else self._adopt()
+        return (
+            weights
+            if weights and weights.has_views(self.coefs_, self.intercepts_)
+            else self._rebuild_weights()
+        )
 
-    def _adopt(self, architecture: Architecture | None = None) -> Weights:
-        """Into a new buffer, so that arrays which a user set aside keep their values.
+    def _rebuild_weights(self, architecture: Architecture | None = None) -> Weights:
+        """Copy `coefs_` and `intercepts_` to a new buffer, so that older views keep their values.
 
-        Parameters set since the last fit wait for the next, unless `architecture` has them.
+        The architecture stays as it was last fitted, unless another is given.
         """
         old, sizes = self._weights, sizes_of(self.coefs_)
         single = np.asarray(self.coefs_[0]).dtype == np.float32
@@ -139,12 +143,12 @@ class FittedMLP(Explainable, MLPOptions, ABC):
             architecture = kept or self._architecture(sizes, self._output(), dtype)
         weights = Weights(Parameters(architecture), state)
         weights.copy_in(self.coefs_, self.intercepts_)
-        self._hold(weights)
+        self._set_weights(weights)
         if not same:
-            self._streaming = None
+            self._cached_settings = None
         return weights
 
-    def _hold(self, weights: Weights) -> None:
+    def _set_weights(self, weights: Weights) -> None:
         old, self._weights, sizes = self._weights, weights, weights.architecture.sizes
         for name, views in (("coefs_", weights.coefs), ("intercepts_", weights.intercepts)):
             # A list that was handed out is refilled, as its holder may assign to it again.
@@ -158,8 +162,8 @@ class FittedMLP(Explainable, MLPOptions, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
-        state.pop("_streaming", None)
-        if self._weights and self._weights.are(self.coefs_, self.intercepts_):
+        state.pop("_cached_settings", None)
+        if self._weights and self._weights.has_views(self.coefs_, self.intercepts_):
             del state["coefs_"], state["intercepts_"]  # Copies would no longer be views.
         return state
 

@@ -3,28 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from clearprop.core.activations import HIDDEN
 from clearprop.core.architecture import Architecture
-from clearprop.core.checks import require_count
-from clearprop.core.device import PRECISIONS
+from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.optimizers import LBFGS, SGD, Adam, Optimizer
 from clearprop.training.settings import Settings
 
 ENGINE_NAMES = {"logistic": "sigmoid", "log_loss": "cross_entropy"}
 """Where the engine's name for an activation or a loss is not scikit-learn's."""
-
-POSITIVE = Interval(Real, 0, None, closed="neither")
-_COUNT = Interval(Integral, 1, None, closed="left")
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-_SHARE = Interval(Real, 0, 1, closed="left")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -59,37 +50,34 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
     device: str = "cpu"
     precision: str = "tf32"
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
-        "activation": [StrOptions({*HIDDEN, "logistic"}), "array-like"],
-        "solver": [StrOptions({"adam", "sgd", "lbfgs"})],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "n_iter_no_change": [_COUNT, Options(Real, {math.inf})],
-        "dropout": [_SHARE, "array-like"],
-        "scoring": [str, callable, None],
-        "callback": [callable, None],
-        "threads": [_COUNT, None],
-        "device": [str],
-        "precision": [StrOptions({*PRECISIONS})],
-        **{name: [_NOT_NEGATIVE] for name in ("alpha", "power_t", "tol")},
-        **{name: [POSITIVE] for name in ("learning_rate_init", "epsilon")},
-        **{name: [_COUNT] for name in ("max_iter", "max_fun")},
-        **{name: [_SHARE] for name in ("validation_fraction", "beta_1", "beta_2")},
-        **{
-            name: ["boolean"]
-            for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
-        },
-    }
+    _losses: ClassVar[tuple[str, ...]]
 
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> Any:
-        """scikit-learn would read the signature anew for each clone, check and `set_params`."""
-        return super()._get_param_names()
+    def _check_parameters(self) -> None:
+        """`Settings` checks the rest, which have the same names there."""
+
+        def check(require: Callable[..., None], names: str, *allowed: object, **rule: Any) -> None:
+            for name in names.split():
+                value = getattr(self, name)
+                if not (np.isscalar(value) and value in allowed):
+                    require(f"The {name!r} parameter of {type(self).__name__}", value, **rule)
+
+        check(require_choice, "solver", choices=("adam", "sgd", "lbfgs"))
+        check(require_choice, "learning_rate", choices=("constant", "invscaling", "adaptive"))
+        check(require_choice, "loss", choices=self._losses)
+        check(require_count, "max_iter max_fun")
+        check(require_count, "batch_size", "auto")
+        check(require_count, "n_iter_no_change", math.inf)
+        check(require_count, "verbose", True, False, least=0)
+        check(require_number, "alpha power_t tol")
+        check(require_number, "learning_rate_init epsilon", positive=True)
+        check(require_number, "validation_fraction beta_1 beta_2", below=1)
+        check(require_number, "momentum", 1, below=1)
+        check(_require_flag, "shuffle warm_start nesterovs_momentum early_stopping")
+        check(_require_function, "callback")
+        if not isinstance(self.scoring, str):
+            check(_require_function, "scoring")
+        for name in np.ravel(self.activation).tolist():
+            require_choice("activation", name, [*HIDDEN, "logistic"])
 
     def _hidden_sizes(self) -> tuple[int, ...]:
         given = self.hidden_layer_sizes
@@ -129,3 +117,13 @@ class MLPOptions(BaseEstimator):  # type: ignore[misc]
             # scikit-learn reports the loss of probabilities that are clipped to at least ε.
             loss_ceiling=-math.log(np.finfo(dtype).eps) if self.loss == "log_loss" else math.inf,
         )
+
+
+def _require_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+def _require_function(name: str, value: object) -> None:
+    if not (value is None or callable(value)):
+        raise ValueError(f"{name} must be a function or None, not {value!r}.")

@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import StrOptions
 
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
 from clearprop.estimators.mlp.base import MLP
-from clearprop.estimators.mlp.inputs import Rows, check_inputs
-from clearprop.estimators.mlp.options import POSITIVE
+from clearprop.estimators.mlp.inputs import Samples, check_inputs
 from clearprop.model import Target
 
 
@@ -43,19 +41,15 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
     _: KW_ONLY
     huber_delta: float = 1.0
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **MLP._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "poisson", "absolute_error", "huber"})],
-        "huber_delta": [POSITIVE],
-    }
+    _losses = "squared_error", "poisson", "absolute_error", "huber"
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows. L-BFGS has no epochs, and runs as under `fit`."""
-        return self._fit(Rows(X, y, sample_weight), None, incremental=True)
+        return self._fit(Samples(X, y, sample_weight), None, incremental=True)
 
     def predict(self, X: Any) -> Array:
         """(rows,) values, or (rows, outputs) for several targets."""
-        outputs = self._live().outputs(check_inputs(self, X), self.threads)
+        outputs = self._synced_weights().outputs(check_inputs(self, X), self.threads)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -68,7 +62,7 @@ class MLPRegressor(RegressorMixin, MLP):  # type: ignore[misc]
                 return float(1 - error / spread)
         return float(r2_score(y, predicted, sample_weight=sample_weight))
 
-    def _meet_targets(self, y: Any, classes: Any, incremental: bool) -> int:
+    def _learn_targets(self, y: Any, classes: Any, incremental: bool) -> int:
         return 1 if y.ndim == 1 else int(y.shape[1])
 
     def _target(self) -> Target:

@@ -1,4 +1,4 @@
-"""A network's weights, as scikit-learn draws them and as its users see them."""
+"""A network's weights, with scikit-learn's initialisation and layout."""
 
 from collections.abc import Sequence
 from operator import is_
@@ -29,10 +29,10 @@ class Weights:
         self._views = self.coefs + self.intercepts
 
     @classmethod
-    def drawn(
+    def random(
         cls, architecture: Architecture, activation: Any, rng: np.random.RandomState
     ) -> Weights:
-        """Glorot's uniform start: a layer's weights, then its biases, from the first layer on.
+        """Glorot's uniform initialisation: each layer's weights, then its biases, in order.
 
         Its range depends on `activation`, which is one name or one for each hidden layer.
         """
@@ -45,8 +45,8 @@ class Weights:
             intercepts[...] = rng.uniform(-bound, bound, intercepts.shape)
         return weights
 
-    def are(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> bool:
-        """Whether these are the very views, so that nothing has been assigned in their place."""
+    def has_views(self, coefs: Sequence[Array], intercepts: Sequence[Array]) -> bool:
+        """Whether these are still its own views, and not arrays assigned in their place."""
         arrays = (*coefs, *intercepts)
         return len(arrays) == len(self._views) and all(map(is_, arrays, self._views, strict=True))
 

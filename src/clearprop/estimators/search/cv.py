@@ -1,23 +1,42 @@
-"""The search itself. Everything but the running of its fits is scikit-learn's."""
+"""`SearchCV`. It has its own `fit`, and inherits prediction and scoring from `GridSearchCV`."""
 
-from functools import partial
-from numbers import Integral
-from typing import Any, ClassVar, Self
+import time
+import warnings
+from inspect import signature
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
-from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils._param_validation import Interval
+from sklearn import clone, config_context, get_config
+from sklearn.base import is_classifier
+from sklearn.callback import with_callbacks
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler, check_cv
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from clearprop.core.checks import require_count
 from clearprop.cpu.threads import allowed_cores
-from clearprop.estimators.search.gathering import gathered
-from clearprop.estimators.search.trials import run_trials
+from clearprop.estimators.search.folds import Fold, Metadata, SharedFold, row_count
+from clearprop.estimators.search.results import (
+    TrialResult,
+    cv_results,
+    metric_names,
+    report_failures,
+)
+from clearprop.estimators.search.trials import Candidate, Task, Trial, TrialOptions, has_callbacks
 from clearprop.model import Model, as_model
 from clearprop.storage.file import Saved
+from clearprop.training.many import side_by_side
+
+_SEVERAL = list, tuple, set, dict
+"""The types of a `scoring` that names several metrics."""
+_STANDARD_SCORER = type(get_scorer("r2"))
+"""The class of what `make_scorer` returns."""
 
 
-class SearchCV(BaseSearchCV):  # type: ignore[misc]
+class SearchCV(GridSearchCV):  # type: ignore[misc]
     """A replacement for `GridSearchCV` that runs all its fits side by side, in one process.
 
     It has the same parameters, attributes and results. They differ only in these:
@@ -29,17 +48,6 @@ class SearchCV(BaseSearchCV):  # type: ignore[misc]
         n_jobs: The most fits to run at once on the CPU. By default, one for each core.
         pre_dispatch: Has no effect, as nothing is sent ahead to workers.
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **GridSearchCV._parameter_constraints,
-        "n_iter": [Interval(Integral, 1, None, closed="left"), None],
-        "random_state": ["random_state"],
-        "n_jobs": [
-            Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, None, -1, closed="right"),
-            None,
-        ],
-    }
 
     def __init__(
         self,
@@ -59,6 +67,7 @@ class SearchCV(BaseSearchCV):  # type: ignore[misc]
     ) -> None:
         super().__init__(
             estimator,
+            param_grid,
             scoring=scoring,
             n_jobs=n_jobs,
             refit=refit,
@@ -68,28 +77,158 @@ class SearchCV(BaseSearchCV):  # type: ignore[misc]
             error_score=error_score,
             return_train_score=return_train_score,
         )
-        self.param_grid, self.n_iter, self.random_state = param_grid, n_iter, random_state
+        self.n_iter, self.random_state = n_iter, random_state
 
+    @with_callbacks  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Cross-validate every candidate. `params` may hold `groups` and `sample_weight`."""
-        self._validate_params()
-        jobs = self.n_jobs
-        threads = max(allowed_cores() + 1 + jobs, 1) if jobs and jobs < 0 else jobs
-        with gathered(
-            partial(run_trials, threads=threads, progress=False if self.verbose else None)
-        ):
-            super().fit(X, y, **params)
+        self._check_parameters()
+        parameters, (X, y) = list(self._candidates()), indexable(X, y)
+        scorer = check_scoring(self.estimator, self.scoring, raise_exc=self.error_score == "raise")
+        scorers = self._scorers()
+        split, fit, score, begin, end = self._route(params, scorers)
+        context = self._init_callback_context(max_subtasks=1 + (self.refit is not False))
+        context.call_on_fit_task_begin(estimator=self, X=X, y=y, metadata=begin)
+
+        splits = check_cv(self.cv, y, classifier=is_classifier(self.estimator)).split(X, y, **split)
+        rows = np.arange(row_count(X) or len(X))  # A split may also come as two masks.
+        folds = [Fold(X, y, rows[train], rows[test]) for train, test in splits]
+        if not (parameters and folds):
+            raise ValueError(f"There are {len(parameters)} candidates and {len(folds)} folds.")
+        self.n_splits_ = len(folds)
+
+        standard = self.scoring is None or all(
+            type(s) is _STANDARD_SCORER for s in scorers.values()
+        )
+        standard &= not (score and get_config()["enable_metadata_routing"])
+        parts = ("test", "train") if self.return_train_score else ("test",)
+        options = TrialOptions(scorer, standard, parts, fit, score, self.error_score, self.verbose)
+        trials = self._cross_validate(parameters, folds, options, Task(self, context, begin, end))
+
+        every_trial = [trial for row in trials for trial in row]
+        report_failures(every_trial, self.error_score)
+        metrics = metric_names(every_trial)
+        results = cv_results(parameters, trials, parts, metrics or ["score"], self.error_score)
+        self.cv_results_, self.multimetric_ = results, metrics is not None
+        self.scorer_ = scorers if isinstance(self.scoring, _SEVERAL) else scorer
+        if self.refit or not self.multimetric_:
+            self._choose_best(self._refit_metric(metrics))
+        if self.refit:
+            best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+            task = Task(self, context.subcontext("refit-with-best-params"), begin, end)
+            started = time.perf_counter()
+            task.fit(best, (X,) if y is None else (X, y), fit)
+            self.best_estimator_, self.refit_time_ = best, time.perf_counter() - started
+            self.__dict__.pop("feature_names_in_", None)
+            if hasattr(best, "feature_names_in_"):
+                self.feature_names_in_ = best.feature_names_in_
+        context.call_on_fit_task_end(estimator=self, X=X, y=y, metadata=end)
         return self
 
-    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any) -> None:
-        candidates = self._candidates()
-        context = callback_ctx.subcontext(
-            task_name="search",
-            max_subtasks=len(candidates) * self.n_splits_,
-            sequential_subtasks=False,
-        ).call_on_fit_task_begin(estimator=self)
-        evaluate_candidates(candidates, callback_ctx=context)
+    def _cross_validate(
+        self, parameters: list[dict[str, Any]], folds: list[Fold], options: TrialOptions, task: Task
+    ) -> list[list[TrialResult]]:
+        """For each candidate, its result on each fold."""
+        candidates = [Candidate(self.estimator, each) for each in parameters]
+        total = len(candidates) * len(folds)
+        if self.verbose:
+            counts = f"{len(folds)} folds for each of {len(candidates)} candidates"
+            print(f"Fitting {counts}, totalling {total} fits")
+        context = task.context.subcontext("search", max_subtasks=total, sequential_subtasks=False)
+        context.call_on_fit_task_begin(estimator=self)
+        # Sharing would hide a pipeline's steps from callbacks, and a task pickles the whole search.
+        watched = has_callbacks(self)
+
+        trials: dict[str, dict[tuple[int, int], Trial]] = {}
+        for at, fold in enumerate(folds):  # Fold by fold, so that few folds are held at once.
+            shared = {each.preprocessing: SharedFold(fold) for each in candidates}
+            for number, candidate in enumerate(candidates):
+                label = f"{at + 1}/{len(folds)}"
+                trial = Trial(options, candidate, fold, label, None, None)
+                if watched:
+                    name, task_id = "candidate-split-evaluation", number * len(folds) + at
+                    trial.task = task._replace(context=context.subcontext(name, task_id))
+                elif candidate.preprocessing is not None:
+                    trial.shared = shared[candidate.preprocessing]
+                trials.setdefault(candidate.device, {})[number, at] = trial
+
+        jobs, results = self.n_jobs, dict[tuple[int, int], TrialResult]()
+        threads = max(allowed_cores() + 1 + jobs, 1) if jobs and jobs < 0 else jobs
+        # Trials that overlap restore scikit-learn's settings and the warning filters in any order.
+        with config_context(), warnings.catch_warnings():
+            for device, runs in trials.items():
+                done = side_by_side(
+                    [*runs.values()], threads, False if self.verbose else None, device
+                )
+                results.update(zip(runs, done, strict=True))
         context.call_on_fit_task_end(estimator=self)
+        return [
+            [results[number, at] for at in range(len(folds))] for number in range(len(candidates))
+        ]
+
+    def _check_parameters(self) -> None:
+        if self.n_iter is not None:
+            require_count("n_iter", self.n_iter)
+        if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs)):
+            raise ValueError(f"The 'n_jobs' parameter must be a nonzero int, not {self.n_jobs!r}.")
+        if not (self.error_score == "raise" or isinstance(self.error_score, Real)):
+            raise ValueError(f"error_score must be 'raise' or a number, not {self.error_score!r}.")
+        if isinstance(self.scoring, _SEVERAL):
+            self._refit_metric(list(self.scoring))
+
+    def _scorers(self) -> dict[str, Any]:
+        given = self.scoring
+        if not isinstance(given, dict):
+            given = (
+                {name: name for name in given} if isinstance(given, _SEVERAL) else {"score": given}
+            )
+        return {name: check_scoring(self.estimator, each) for name, each in given.items()}
+
+    def _route(self, params: Metadata, scorers: dict[str, Any]) -> tuple[Metadata, ...]:
+        """The keywords for the splitter, the estimator, the scorer and the callbacks' two hooks."""
+        if get_config()["enable_metadata_routing"]:
+            to = process_routing(self, "fit", **params)
+            hooks = to.callback.on_fit_task_begin, to.callback.on_fit_task_end
+            return to.splitter.split, to.estimator.fit, to.scorer.score, *hooks
+        groups, weights = params.pop("groups", None), params.get("sample_weight")
+        weighted = {} if weights is None else {"sample_weight": weights}
+        unweighted = [
+            name for name in scorers if weighted and not self._takes_weights(scorers[name])
+        ]
+        for name in unweighted:
+            message = (
+                f"The scoring {scorers[name]} does not support sample_weight, so it ignores them."
+            )
+            warnings.warn(message, stacklevel=4)
+        score = weighted if len(unweighted) < len(scorers) else {}
+        return {"groups": groups}, params, score, weighted, weighted
+
+    def _takes_weights(self, scorer: Any) -> bool:
+        if isinstance(scorer, _STANDARD_SCORER):
+            return "sample_weight" in scorer.get_metadata_routing().score.requests
+        function = self.estimator.score if self.scoring is None else scorer
+        return "sample_weight" in signature(function).parameters
+
+    def _refit_metric(self, metrics: list[str] | None) -> str:
+        if metrics and self.refit and not callable(self.refit) and self.refit not in metrics:
+            raise ValueError(
+                "For multi-metric scoring, the parameter refit must be one of "
+                f"{metrics}, a function or False, not {self.refit!r}."
+            )
+        return str(self.refit) if metrics else "score"
+
+    def _choose_best(self, metric: str) -> None:
+        results = self.cv_results_
+        if callable(self.refit):
+            self.best_index_ = self.refit(results)
+            if not isinstance(self.best_index_, Integral):
+                raise TypeError(f"refit must return an index, not {self.best_index_!r}.")
+            if not 0 <= int(self.best_index_) < len(results["params"]):
+                raise IndexError(f"refit returned {self.best_index_}, which is out of range.")
+        else:
+            self.best_index_ = results[f"rank_test_{metric}"].argmin()
+            self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
+        self.best_params_ = results["params"][self.best_index_]
 
     def _candidates(self) -> Any:
         if self.n_iter is not None:

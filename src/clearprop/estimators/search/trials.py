@@ -1,121 +1,164 @@
-"""A search's fits as runs for `side_by_side`."""
+"""A trial fits one candidate on one fold, and scores it."""
 
+import time
+import traceback
 import warnings
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from sklearn import clone, config_context, get_config
-from sklearn.model_selection._validation import _fit_and_score
+from sklearn.callback import CallbackSupportMixin
 from sklearn.pipeline import Pipeline
 
 from clearprop import gpu
 from clearprop.core.device import require_device
 from clearprop.estimators.mlp.base import MLP
 from clearprop.estimators.mlp.classifier import MLPClassifier
-from clearprop.estimators.mlp.company import COMPANY, Company
-from clearprop.estimators.mlp.draws import Shuffles
 from clearprop.estimators.mlp.regressor import MLPRegressor
-from clearprop.estimators.search.gathering import Call
-from clearprop.estimators.search.sharing import Shared, SharedInputs, SharedRows, SharedSteps
+from clearprop.estimators.mlp.sampling import ShuffleCache
+from clearprop.estimators.mlp.state import SEARCH, SearchContext
+from clearprop.estimators.search.folds import Fold, Metadata, SharedFold
+from clearprop.estimators.search.results import TrialResult
 from clearprop.estimators.table.base import TableEstimator
 from clearprop.training.loop import Report
-from clearprop.training.many import side_by_side
 
 _READ_ONLY = MLPClassifier, MLPRegressor
-"""These leave their inputs as they are. A subclass may not."""
+"""These never write to their inputs. A subclass might."""
 
 
-@dataclass(frozen=True)
 class Candidate:
-    """How a candidate's fits can be run together with others."""
+    def __init__(self, estimator: Any, parameters: dict[str, Any]) -> None:
+        self.estimator = clone(estimator).set_params(**clone(parameters, safe=False))
+        self.label = ", ".join(f"{name}={parameters[name]}" for name in sorted(parameters))
+        parts = [self.estimator, *self.estimator.get_params().values()]
+        self.device = next((part.device for part in parts if isinstance(part, MLP)), "cpu")
+        for part in parts:  # Left to the fits, the cause would be buried among their failures.
+            if isinstance(part, MLP | TableEstimator) and part.device != "cpu":
+                require_device(part.device, part.precision)
+                gpu.require(part.device)
 
-    device: str
-    preparation: tuple[object, ...] | None
-    """Equal for candidates whose MLPs get the same inputs. None if nothing can be shared."""
+        last, earlier = self.estimator, {}
+        if type(last) is Pipeline and last.memory is None and not has_callbacks(last):
+            name, last = last.steps[-1]
+            earlier = {
+                at: id(parameters[at]) for at in parameters if not at.startswith(f"{name}__")
+            }
+        self.preprocessing: frozenset[tuple[str, int]] | None = None
+        """Equal for candidates whose MLPs get the same inputs. None if nothing can be shared."""
+        if type(last) in _READ_ONLY and not callable(last.scoring):
+            self.preprocessing = frozenset(earlier.items())
 
-    @classmethod
-    def of(cls, estimator: Any, parameters: dict[str, Any]) -> Self:
-        candidate = clone(estimator).set_params(**clone(parameters, safe=False))
-        parts = [candidate, *candidate.get_params().values()]
-        _require_gpus(parts)
-        device = next((part.device for part in parts if isinstance(part, MLP)), "cpu")
-        if type(candidate) in _READ_ONLY:
-            return cls(device, ())
-        if type(candidate) is Pipeline and candidate.memory is None:
-            last, step = candidate.steps[-1]
-            if type(step) in _READ_ONLY:
-                earlier = [name for name in sorted(parameters) if name.partition("__")[0] != last]
-                return cls(device, tuple((at, id(parameters[at])) for at in earlier))
-        return cls(device, None)
+
+def has_callbacks(estimator: Any) -> bool:
+    """scikit-learn's, which an estimator makes public only through its metadata routing."""
+    return any(dict(CallbackSupportMixin.get_metadata_routing(estimator))["callback"].router)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Fits and scores one candidate on one fold. It pickles, and leaves only its result."""
+class TrialOptions:
+    """What all the trials of a search have in common."""
 
-    estimator: Any
-    X: Any
-    y: Any
-    keywords: dict[str, Any]
-    """For scikit-learn's `_fit_and_score`."""
-    config: dict[str, Any]
-    """scikit-learn's, of which each thread has its own."""
-    filters: list[Any]
-    """The caller's filters on warnings, which a worker would not know."""
-    shuffles: Shuffles
-    shared: Shared | None
+    scorer: Any
+    standard_scorer: bool
+    """Whether the scorer needs only the predictions, which a pipeline's last step can give."""
+    parts: tuple[str, ...]
+    """The rows to score on: "test", and perhaps "train"."""
+    fit_metadata: Metadata
+    score_metadata: Metadata
+    error_score: Any
+    verbose: int
+    shuffles: ShuffleCache = field(default_factory=ShuffleCache)
+    # Another thread or process would not know scikit-learn's settings or the warning filters.
+    config: dict[str, Any] = field(default_factory=get_config)
+    filters: list[Any] = field(default_factory=lambda: list(warnings.filters))
 
-    def __call__(self, report: Report) -> Any:
-        estimator, X = clone(self.estimator), self.X
-        if self.shared and isinstance(estimator, Pipeline):
-            estimator.memory = SharedSteps(self.shared)
-        elif self.shared and not self.keywords["return_train_score"]:
-            X = SharedRows(X, self.keywords["train"], self.shared)
-        inputs = SharedInputs(estimator, self.shared) if self.shared else None
-        token = COMPANY.set(Company(report, self.shuffles, inputs))
+
+class Task(NamedTuple):
+    """A fit, as scikit-learn's callbacks are told of it."""
+
+    search: Any
+    context: Any
+    begin_metadata: Metadata
+    end_metadata: Metadata
+
+    def fit(self, estimator: Any, data: tuple[Any, ...], metadata: Metadata) -> None:
+        told = {"estimator": self.search, **dict(zip("Xy", data, strict=False))}
         try:
-            with config_context(**self.config), warnings.catch_warnings():
-                warnings.filters = list(self.filters)
-                return _fit_and_score(estimator, X, self.y, **self.keywords)
+            with self.context.propagate_callback_context(estimator):
+                self.context.call_on_fit_task_begin(**told, metadata=self.begin_metadata)
+                estimator.fit(*data, **metadata)
         finally:
-            COMPANY.reset(token)
-            if self.shared:
-                self.shared.leave()
+            self.context.call_on_fit_task_end(**told, metadata=self.end_metadata)
 
 
-def _require_gpus(parts: list[Any]) -> None:
-    """Left to the fits, the cause would be buried in a report of how each one failed."""
-    for part in parts:
-        if isinstance(part, MLP | TableEstimator) and part.device != "cpu":
-            require_device(part.device, part.precision)
-            gpu.require(part.device)
+@dataclass
+class Trial:
+    """It can be pickled, and run in another process."""
 
+    options: TrialOptions
+    candidate: Candidate
+    fold: Fold
+    label: str
+    shared: SharedFold | None
+    task: Task | None
 
-def run_trials(calls: list[Call], threads: int | None, progress: bool | None) -> list[Any]:
-    """The results of these calls of `_fit_and_score`."""
-    candidates: dict[int, Candidate] = {}
-    folds: dict[object, Shared] = defaultdict(Shared)
-    trials: dict[str, dict[int, Trial]] = defaultdict(dict)
-    common = get_config(), list(warnings.filters), Shuffles()
-    # Fold by fold, so that what a fold's trials share is not held for long.
-    for at in sorted(range(len(calls)), key=lambda at: calls[at][1]["split_progress"]):
-        (estimator, X, y), keywords = calls[at]
-        number, _ = keywords["candidate_progress"]
-        if number not in candidates:
-            candidates[number] = Candidate.of(estimator, keywords["parameters"])
-        candidate, shared = candidates[number], None
-        if not hasattr(keywords["caller"], "_skl_callbacks"):
-            # Each would be pickled with every trial, and a context holds all the others.
-            keywords = keywords | {"caller": None, "callback_ctx": None}
-            if candidate.preparation is not None:
-                shared = folds[keywords["split_progress"], candidate.preparation].join()
-        trials[candidate.device][at] = Trial(estimator, X, y, keywords, *common, shared)
+    def __call__(self, report: Report) -> TrialResult:
+        options = self.options
+        shared, self.shared = self.shared, None  # The fold's last trial frees its arrays.
+        with (
+            SEARCH.set(SearchContext(report, options.shuffles)),
+            config_context(**options.config),
+            warnings.catch_warnings(),
+        ):
+            warnings.filters = list(options.filters)
+            result = self._run(clone(self.candidate.estimator), shared)
+        if options.verbose > 1:
+            scores = f"; {result.describe()}" if options.verbose > 2 else ""
+            seconds = result.fit_time + result.score_time
+            print(
+                f"[CV {self.label}] END {self.candidate.label}{scores}; total time={seconds:.1f}s"
+            )
+        return result
 
-    results: dict[int, Any] = {}
-    # Runs that overlap put scikit-learn's settings and warning filters back in any order.
-    with config_context(), warnings.catch_warnings():
-        for device, runs in trials.items():
-            done = side_by_side(list(runs.values()), threads, progress, device)
-            results.update(zip(runs, done, strict=True))
-    return [results[at] for at in range(len(calls))]
+    def _run(self, estimator: Any, shared: SharedFold | None) -> TrialResult:
+        options, fold, started = self.options, self.fold, time.perf_counter()
+        try:
+            if shared:
+                mlp = shared.fit(estimator, options.fit_metadata, not options.standard_scorer)
+            else:
+                self._fit(estimator)
+        except Exception:
+            if options.error_score == "raise":
+                raise
+            return TrialResult({}, time.perf_counter() - started, 0.0, traceback.format_exc())
+
+        def score(part: str) -> Any:
+            rows = getattr(fold, part)
+            metadata = fold.select(rows, options.score_metadata)
+            try:
+                if shared and options.standard_scorer:
+                    scores = options.scorer(mlp, *shared.transformed(part), **metadata)
+                else:
+                    scores = options.scorer(estimator, *fold.take(rows, estimator), **metadata)
+            except Exception:
+                if options.error_score == "raise":
+                    raise
+                scores = traceback.format_exc()
+            return scores
+
+        fitted = time.perf_counter()
+        if shared and not options.standard_scorer:
+            shared.complete(estimator)
+        scores, scored = {"test": score("test")}, time.perf_counter()
+        scores |= {part: score(part) for part in options.parts[1:]}
+        return TrialResult(scores, fitted - started, scored - fitted)
+
+    def _fit(self, estimator: Any) -> None:
+        fold, task = self.fold, self.task
+        data = fold.take(fold.train, estimator)
+        metadata = fold.select(fold.train, self.options.fit_metadata)
+        if task:
+            begin, end = (fold.select(fold.train, each) for each in task[2:])
+            Task(task.search, task.context, begin, end).fit(estimator, data, metadata)
+        else:
+            estimator.fit(*data, **metadata)

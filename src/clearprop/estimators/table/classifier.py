@@ -1,19 +1,20 @@
 """The table classifier: labels in, labels and probabilities out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 
 from clearprop.core.arrays import Array
 from clearprop.estimators.plain import plain_labels
-from clearprop.estimators.table.base import TableEstimator
-from clearprop.model import Model, Target
-from clearprop.problem.table import check_classes
+from clearprop.estimators.table.base import Attributes, TableEstimator
+from clearprop.io.frames import missing_in
+from clearprop.model import Model
+from clearprop.tabular.options import TargetOptions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -29,6 +30,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         layers: The hidden layers' sizes, in place of the recipe's.
         epochs: Passes over the rows, in place of the recipe's.
         compact: Train a model that is small enough for `to_sql` in every dialect.
+        holdout: The share of the rows to score on, or "auto" for 0.2 up to 20,000 rows. By
+            default none are held out, unless `fit` is given `time` or `report`.
+        refit: Whether to fit again to all the rows after scoring. By default, where it pays.
         kinds: Columns, by name or position, to read as "number", "category", "boolean" or "date".
         day_first: What a date such as 01/02/2024 means, where its column does not show it.
         random_state: The same data and seed give the same model, unless `time_limit` cuts in.
@@ -37,6 +41,10 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         precision: Of float32 products on a GPU: "tf32" or "full".
         progress: Show a bar. By default only on long runs at a terminal.
         class_weight: "balanced", or a dict from labels to factors on their rows' weights.
+
+    Attributes:
+        scores_: The scores on the held-out rows, by name, or None if there were none.
+        baseline_: The same scores, of a model that ignores every column.
     """
 
     class_weight: str | Mapping[Any, float] | None = None
@@ -50,40 +58,28 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         """(rows, classes) probabilities, in the order of `classes_`."""
         return self._outputs(X)
 
-    def _read_targets(
-        self, y: Array, names: tuple[str, ...]
-    ) -> tuple[Target, Array, dict[str, Any]]:
+    def _encode_y(self, y: Array) -> tuple[Array, Attributes]:
+        known, numbers = ~missing_in(y), np.full(y.shape, np.nan)
         if y.ndim == 2 and y.shape[1] > 1:
-            if not ((y == 0) | (y == 1)).all():
+            if not (((given := y[known]) == 0) | (given == 1)).all():
                 raise ValueError("A y of several columns must be multilabel: zeros and ones.")
-            return Target("multilabel", names), np.asarray(y == 1, float), {}
-        classes, answers = _classes(column_or_1d(y, warn=True))
-        if (
-            classes.dtype.kind == "f"
-            and not (np.isfinite(classes) & (classes == classes.round())).all()
-        ):
-            raise ValueError("Unknown label type: y is continuous. Use TableRegressor.")
-        check_classes(len(classes))
-        target = Target("classification", names, plain_labels(classes))
-        return target, answers, {"classes_": classes}
+            numbers[known] = given
+            return numbers, {}
+        classes, numbers[known] = _classes(
+            column_or_1d(y[known].reshape(-1, *y.shape[1:]), warn=True)
+        )
+        return numbers, {"classes_": classes}
 
-    def _weigh(
-        self, answers: Array, weights: Array | None, attributes: dict[str, Any]
-    ) -> Array | None:
-        if self.class_weight is None:
-            return weights
-        if answers.ndim > 1:
-            raise ValueError("class_weight needs one label a row. Use sample_weight instead.")
-        classes = attributes["classes_"]
-        with np.errstate(divide="ignore"):  # A class of no weight has no rows to weigh.
-            factors = compute_class_weight(
-                self.class_weight, classes=classes, y=classes[answers], sample_weight=weights
-            )
-        if not (factors >= 0).all():
-            raise ValueError(f"class_weight must not be negative: {self.class_weight}.")
-        return np.asarray(np.nan_to_num(factors)[answers] * (1 if weights is None else weights))
+    def _target(self, options: TargetOptions, attributes: Attributes) -> TargetOptions:
+        if len(options.columns) > 1:
+            return replace(options, task="multilabel")
+        labels = plain_labels(attributes["classes_"]) if attributes else ()
+        return replace(options, task="classification", labels=labels)
 
-    def _hold(self, model: Model, attributes: dict[str, Any]) -> None:
+    def _describe_y(self, y: Any, classes: pl.Series | None) -> Attributes:
+        return {} if classes is None else {"classes_": _classes(classes.to_numpy())[0]}
+
+    def _hold(self, model: Model, attributes: Attributes) -> None:
         super()._hold(model, attributes)
         labels = model.target.labels or range(model.networks[0].architecture.sizes[-1])
         self.classes_: Array = attributes.get("classes_", np.array(labels))
@@ -97,10 +93,19 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
 def _classes(y: Array) -> tuple[Array, Array]:
     """The sorted labels, and each row's index among them. Text sorts after numbers."""
     if y.dtype.kind != "O":
-        classes, answers = np.unique(y, return_inverse=True)
-        return classes, answers
+        classes, indices = np.unique(y, return_inverse=True)
+        return _discrete(classes), indices
     labels = sorted(set(y.tolist()), key=lambda label: (isinstance(label, str), label))
     numbers = {label: number for number, label in enumerate(labels)}
     numeric = all(isinstance(label, int | float | np.number | np.bool_) for label in labels)
     classes = np.array(labels) if numeric else np.fromiter(labels, object)
-    return classes, np.fromiter(map(numbers.__getitem__, y.tolist()), np.int64, len(y))
+    return _discrete(classes), np.fromiter(map(numbers.__getitem__, y.tolist()), np.int64, len(y))
+
+
+def _discrete(classes: Array) -> Array:
+    if (
+        classes.dtype.kind == "f"
+        and not (np.isfinite(classes) & (classes == classes.round())).all()
+    ):
+        raise ValueError("Unknown label type: y is continuous. Use TableRegressor.")
+    return classes

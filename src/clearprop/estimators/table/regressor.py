@@ -1,14 +1,16 @@
 """The table regressor: one or more numbers a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import RegressorMixin
 
 from clearprop.core.arrays import Array, as_numbers, require_finite
-from clearprop.estimators.table.base import TableEstimator
-from clearprop.model import Target
+from clearprop.estimators.table.base import Attributes, TableEstimator
+from clearprop.io.frames import missing_in
+from clearprop.tabular.options import TargetOptions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -23,12 +25,17 @@ class TableRegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
         outputs = self._outputs(X)
         return outputs[:, 0] if self._attributes.get("flat", outputs.shape[1] == 1) else outputs
 
-    def _read_targets(
-        self, y: Array, names: tuple[str, ...]
-    ) -> tuple[Target, Array, dict[str, Any]]:
-        answers = as_numbers(y, "y", np.float64)
-        require_finite(answers, "y")
-        return Target("regression", names), answers.reshape(len(y), -1), {"flat": y.ndim == 1}
+    def _encode_y(self, y: Array) -> tuple[Array, Attributes]:
+        known, numbers = ~missing_in(y), np.full(y.shape, np.nan)
+        numbers[known] = as_numbers(y[known], "y", np.float64)
+        require_finite(np.where(known, numbers, 0), "y")
+        return numbers, {"flat": y.ndim == 1}
+
+    def _target(self, options: TargetOptions, attributes: Attributes) -> TargetOptions:
+        return replace(options, task="regression")
+
+    def _describe_y(self, y: Any, classes: pl.Series | None) -> Attributes:
+        return {"flat": y.ndim == 1} if hasattr(y, "dask") else {}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

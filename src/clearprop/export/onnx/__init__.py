@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
-def to_onnx(model: Any, path: FilePath | None = None) -> ModelProto:
+def to_onnx(model: Any, path: FilePath | None = None) -> "ModelProto":  # noqa: UP037
     """The ONNX model of a `Network` or a fitted estimator. It is also saved, if given a `path`."""
     require_extra("onnx", "onnx")
     from clearprop.export.onnx.prediction import build

@@ -85,7 +85,7 @@ class Graph:
         return Tensor(MATRIX, self._dtype)
 
     def read(self, column: Column) -> Tensor:
-        return Tensor(self._upright(column.name))
+        return Tensor(self._as_column(column.name))
 
     def look_up(self, column: Column, values: Mapping[str, float], otherwise: float) -> Tensor:
         if (key := (column, tuple(values))) not in self._key_numbers:
@@ -120,7 +120,7 @@ class Graph:
             )
             found = self.node("ScatterElements", found, members, own)
         found = self.node("Where", absent, integers(len(keys) + 1), found)
-        return self._upright(self.node("Gather", found, rows))
+        return self._as_column(self.node("Gather", found, rows))
 
     def _distinct(self, name: str) -> tuple[str, str]:
         """A column's distinct cells, and each row's index among them."""
@@ -149,5 +149,5 @@ class Graph:
     def largest(self, block: Tensor) -> Tensor:
         return Tensor(self.node("ReduceMax", block.name, self.constant([1])), block.dtype)
 
-    def _upright(self, name: str) -> str:
+    def _as_column(self, name: str) -> str:
         return self.node("Unsqueeze", name, self.constant([1]))

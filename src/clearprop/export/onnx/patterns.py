@@ -8,7 +8,7 @@ from clearprop.io.spellings.words import PADDING
 
 
 def any_of(patterns: Iterable[str]) -> str:
-    """Matches exactly the cells that `tables.words` folds to one of these patterns' keys."""
+    """Matches exactly the cells that `words` folds to one of these patterns' keys."""
     padding = f"[{''.join(map(_escaped, PADDING))}]*"
     return f"{padding}(?:{'|'.join(patterns)}){padding}"
 

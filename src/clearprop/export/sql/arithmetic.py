@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from string.templatelib import Template
 from typing import Any
 
 import numpy as np
@@ -23,19 +24,19 @@ class Arithmetic:
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._templates = {
-            "add": "({0} + {1})",
-            "subtract": "({0} - {1})",
-            "multiply": "({0} * {1})",
-            "divide": "({0} / {1})",
-            "negative": "(-{0})",
-            "absolute": "abs({0})",
-            "less": "{0} < {1}",
-            "where": "CASE WHEN {0} THEN {1} ELSE {2} END",
-            "maximum": dialect.greatest + "({0}, {1})",
-            "minimum": dialect.least + "({0}, {1})",
-            "log": "ln({0})",
-            **{name: name + "({0})" for name in ("exp", "sqrt", "tanh", "floor")},
+        self._templates: dict[str, Callable[..., Template]] = {
+            "add": lambda a, b: t"({a} + {b})",
+            "subtract": lambda a, b: t"({a} - {b})",
+            "multiply": lambda a, b: t"({a} * {b})",
+            "divide": lambda a, b: t"({a} / {b})",
+            "negative": lambda a: t"(-{a})",
+            "absolute": lambda a: t"abs({a})",
+            "less": lambda a, b: t"{a} < {b}",
+            "where": lambda test, a, b: t"CASE WHEN {test} THEN {a} ELSE {b} END",
+            "maximum": lambda a, b: t"{dialect.greatest}({a}, {b})",
+            "minimum": lambda a, b: t"{dialect.least}({a}, {b})",
+            "log": lambda a: t"ln({a})",
+            **{name: lambda a, f=name: t"{f}({a})" for name in ("exp", "sqrt", "tanh", "floor")},
         }
         self._operations: dict[str, Callable[..., Term]] = {
             "constant": self.constant,
@@ -46,7 +47,7 @@ class Arithmetic:
         return Term([self.dialect.constant(value)], Bounds.exactly(value))
 
     def operate(self, name: str, *operands: Term) -> Term:
-        return sql(self._templates[name], *operands)
+        return sql(self._templates[name](*operands))
 
     def apply(self, formula: Expr, **values: Terms | Sequence[float]) -> Terms:
         results = []
@@ -89,20 +90,21 @@ class ListArithmetic(Arithmetic):
     def operate(self, name: str, *operands: Term) -> Term:
         # Its greatest() and least() branch on every row, and a ReLU's branch is a coin toss.
         if name in ("maximum", "minimum") and operands[1].bounds.most == 0:
-            half = sql("({0} * 0.5e0)", operands[0])
-            return sql("({0} + abs({0}))" if name == "maximum" else "({0} - abs({0}))", half)
+            half = sql(t"({operands[0]} * 0.5e0)")
+            return sql(t"({half} {'+' if name == 'maximum' else '-'} abs({half}))")
         return super().operate(name, *operands)
 
     def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
-        x = joined("[", ", ", [sql("coalesce({0}, 0)", each) for each in inputs], "]")
-        template = "(list_inner_product({0}, '[{1}]'::DOUBLE[]) + {2})"
+        x = joined("[", ", ", [sql(t"coalesce({each}, 0)") for each in inputs], "]")
         return [
-            sql(template, x, ", ".join(row), self.dialect.constant(bias))
+            sql(
+                t"(list_inner_product({x}, '[{', '.join(row)}]'::DOUBLE[]) + {self.constant(bias)})"
+            )
             for row, bias in zip(weights.astype(str).tolist(), biases, strict=True)
         ]
 
 
-_TAME = 1e150
+_SAFE = 1e150
 """Numbers from its inverse up to it can be multiplied and divided safely."""
 _MOST_EXPONENT = 700.0
 
@@ -141,11 +143,11 @@ class GuardedArithmetic(Arithmetic):
         return [term]
 
     def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
-        weights = np.where(abs(weights.astype(float)) < 1 / _TAME, 0, weights)
+        weights = np.where(abs(weights.astype(float)) < 1 / _SAFE, 0, weights)
         sizes = abs(np.vstack([weights.T, biases]).astype(float))
         # Twice the room, as the weights are printed with fewer digits than a float8 has.
         small, large = float(sizes[sizes > 0].min(initial=1)) / 2, 2 * float(sizes.max(initial=1))
-        inputs = [self.tamed(x, 1e-300 / small, 1e300 / large) for x in inputs]
+        inputs = [self.bounded(x, 1e-300 / small, 1e300 / large) for x in inputs]
         most = large * (1 + sum(x.bounds.most for x in inputs))
         least = small * min(1, *(x.bounds.least for x in inputs)) * PRECISION
         neurons = super().dense(inputs, weights, biases)
@@ -153,7 +155,7 @@ class GuardedArithmetic(Arithmetic):
             z.bounds = Bounds(-most, most, max(least, SMALLEST))
         return neurons
 
-    def tamed(self, term: Term, least: float = 1 / _TAME, most: float = _TAME) -> Term:
+    def bounded(self, term: Term, least: float = 1 / _SAFE, most: float = _SAFE) -> Term:
         """`term`, as zero if it is below `least` in size, and as ±`most` if it is above that."""
         return self.flushed(self._clamped(term, most), least)
 
@@ -162,7 +164,7 @@ class GuardedArithmetic(Arithmetic):
             return term
         # Adding a number rounds away all that is below its last digit.
         low, high, shift = term.bounds.low, term.bounds.high, least / PRECISION
-        flushed = sql("({0} + {1} - {1})", term, self.constant(shift))
+        flushed = sql(t"({term} + {self.constant(shift)} - {self.constant(shift)})")
         flushed.bounds = Bounds(low + shift - shift, high + shift - shift, least)
         return flushed
 
@@ -178,9 +180,9 @@ class GuardedArithmetic(Arithmetic):
             return self._clamped(a, LARGEST / 2), self._clamped(b, LARGEST / 2)
         if b.bounds.low == b.bounds.high:  # A constant, such as a column's scale, stays as it is.
             factor = b.bounds.most if name == "multiply" else 1 / b.bounds.most
-            return self.tamed(a, 1 / _TAME / factor, _TAME / factor), b
-        tame = self.tamed(a)
-        return tame, tame if b is a else self.tamed(b)
+            return self.bounded(a, 1 / _SAFE / factor, _SAFE / factor), b
+        safe = self.bounded(a)
+        return safe, safe if b is a else self.bounded(b)
 
 
 def arithmetic_for(dialect: Dialect) -> Arithmetic:

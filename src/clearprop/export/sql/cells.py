@@ -1,9 +1,10 @@
-"""A table's cells as numbers, read in SQL as `tables.columns.convert_column` reads them."""
+"""A table's cells as numbers, read in SQL as `convert_column` reads them in Python."""
 
 import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
+from string.templatelib import Template
 
 from clearprop.columns.schema import Column
 from clearprop.export.spellings import (
@@ -18,14 +19,18 @@ from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
 from clearprop.export.sql.terms import Term, sql
 from clearprop.io.spellings.words import BOOLEANS, PADDING
 
-FROM_BOOLEAN = "CASE {0} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {0} END"
 _DIGITS = "'0123456789'"
 _MOST_CASES = 100
 """Longer lookups are searched by the database, as a CASE tries its branches one by one."""
 _SECONDS = Bounds(-1e13, 1e13, 1e-7)
 
 
-class Cells:
+def from_boolean(text: Term) -> Term:
+    """Lower-case text, with true and false spelt as 1 and 0."""
+    return sql(t"CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END")
+
+
+class ColumnSQL:
     """One column, whose `value` is a number, or a key to look up among `keys`."""
 
     def __init__(self, cell: Term, column: Column, keys: Collection[str], dialect: Dialect) -> None:
@@ -45,42 +50,38 @@ class Cells:
         numbers = list(values.values())
         if not math.isnan(otherwise):
             numbers.append(otherwise)
-            template = "CASE WHEN {0} IS NOT NULL THEN coalesce({1}, {2}) END"
-            found = sql(template, self.value, found, dialect.constant(otherwise))
+            other = dialect.constant(otherwise)
+            found = sql(t"CASE WHEN {self.value} IS NOT NULL THEN coalesce({found}, {other}) END")
         least = min(map(abs, filter(None, numbers)), default=1)
         found.bounds = Bounds(min(numbers), max(numbers), least)
         return found
 
     def _number(self) -> Term:
-        dialect = self._dialect
-        # Testing twice costs less than a column for the answer.
-        is_text, again = (sql(dialect.is_text, self._cell) for _ in range(2))
-        text = sql(
-            "CASE WHEN {0} THEN {1} END", is_text, self._folded(sql(dialect.text, self._cell))
-        )
-        parsed = sql(dialect.parse_number, self._plain(text))
+        # `is_text` is written out twice, which costs less than a column for its answer.
+        dialect, cell, is_text = self._dialect, self._cell, self._dialect.is_text(self._cell)
+        text = sql(t"CASE WHEN {is_text} THEN {self._folded(dialect.text(cell))} END")
+        parsed = sql(dialect.parse_number(self._plain(text)))
         self._require_parsed(text, parsed)
-        typed = sql(dialect.as_double, self._cell)
-        number = sql("CASE WHEN {0} THEN {1} ELSE {2} END", again, parsed, typed)
-        return sql(f"CASE WHEN {dialect.finite('{0}')} THEN {{0}} END", number)
+        number = sql(t"CASE WHEN {is_text} THEN {parsed} ELSE {dialect.as_double(cell)} END")
+        return sql(t"CASE WHEN {dialect.finite(number)} THEN {number} END")
 
     def _plain(self, text: Term) -> Term:
         """A number without its unit or its groups of thousands, and with a decimal point."""
         column = self._column
         # A unit leaves a space behind, so that 1h30 does not become 130.
         bare = self._replaced(text, {column.unit or "$": " ", "- ": "-"})
-        bare = sql("trim({0})", bare)
-        grouped = self._dialect.in_thousands
-        if column.decimal == ",":  # A lone 1.234 may be a database's own spelling.
+        bare = sql(t"trim({bare})")
+        if column.decimal == ",":
             bare = self._replaced(bare, {".": " ", ",": ".", " ": ","})
-            grouped += " AND {0} LIKE '%.%'"
-        return sql(
-            f"CASE WHEN {grouped} THEN replace({{0}}, ',', '') ELSE {FROM_BOOLEAN} END", bare
-        )
+        grouped = self._dialect.in_thousands(bare)
+        if column.decimal == ",":  # A lone 1.234 may be a database's own spelling.
+            grouped += t" AND {bare} LIKE '%.%'"
+        otherwise = from_boolean(bare)
+        return sql(t"CASE WHEN {grouped} THEN replace({bare}, ',', '') ELSE {otherwise} END")
 
     def _date(self) -> Term:
-        text = sql("upper({0})", self._folded(sql(self._dialect.date_text, self._cell)))
-        seconds = sql(self._dialect.parse_date, text)
+        text = sql(t"upper({self._folded(self._dialect.date_text(self._cell))})")
+        seconds = sql(self._dialect.parse_date(text))
         seconds.bounds = _SECONDS
         self._require_parsed(text, seconds)
         return seconds
@@ -89,13 +90,12 @@ class Cells:
         """Text without digits is missing, and so are the words for missing that have some."""
         errors = [word for word in missing_words(self._column) if re.search("[0-9]", word)]
         self.readable = sql(
-            "({0} IS NULL OR {1} IS NOT NULL OR NOT {2} OR lower({0}) IN ({3}))",
-            *(text, parsed, sql(self._dialect.has_digit, text)),
-            ", ".join(map(self._dialect.literal, errors)),
+            t"({text} IS NULL OR {parsed} IS NOT NULL OR NOT {self._dialect.has_digit(text)} "
+            t"OR lower({text}) IN ({', '.join(map(self._dialect.literal, errors))}))"
         )
 
     def _key(self, keys: Collection[str]) -> Term:
-        text, letters = sql(self._dialect.text, self._cell), set().union(*keys)
+        text, letters = sql(self._dialect.text(self._cell)), set().union(*keys)
         if DOTTED_I.lower()[1] in letters:  # Before `lower`, which may drop the dot.
             text = self._replaced(text, {DOTTED_I: DOTTED_I.lower()})
         text = self._folded(text)
@@ -104,36 +104,34 @@ class Cells:
         if any(map(NUMBER_KEY.fullmatch, keys)):
             text = self._one_spelling(text)
         listed = ", ".join(map(self._dialect.literal, missing_words(self._column)))
-        return sql("CASE WHEN {0} NOT IN ({1}) THEN {0} END", text, listed)
+        return sql(t"CASE WHEN {text} NOT IN ({listed}) THEN {text} END")
 
     def _one_spelling(self, text: Term) -> Term:
         """`words.keys`, without regular expressions, which SQLite lacks."""
-        template = "CASE WHEN substr({0}, 1, 1) IN ('+', '-') THEN substr({0}, 2) ELSE {0} END"
-        unsigned = sql(template, text)
-        fraction = sql("ltrim({0}, {1})", unsigned, _DIGITS)
+        signed = t"substr({text}, 1, 1) IN ('+', '-')"
+        unsigned = sql(t"CASE WHEN {signed} THEN substr({text}, 2) ELSE {text} END")
+        fraction = sql(t"ltrim({unsigned}, {_DIGITS})")
         key = sql(
-            "CASE WHEN {2} = {1} THEN {0} WHEN {2} = '' THEN ltrim({0}, '+') "
-            "WHEN rtrim({2}, {3}) = '.' OR rtrim({2}, {3}) = ',' AND length({2}) IN (2, 3) "
-            "THEN rtrim(rtrim(replace(ltrim({0}, '+'), ',', '.'), '0'), '.') ELSE {0} END",
-            *(text, unsigned, fraction, _DIGITS),
+            t"CASE WHEN {fraction} = {unsigned} THEN {text} WHEN {fraction} = '' "
+            t"THEN ltrim({text}, '+') WHEN rtrim({fraction}, {_DIGITS}) = '.' "
+            t"OR rtrim({fraction}, {_DIGITS}) = ',' AND length({fraction}) IN (2, 3) "
+            t"THEN rtrim(rtrim(replace(ltrim({text}, '+'), ',', '.'), '0'), '.') ELSE {text} END"
         )
         if not (digits := self._column.digits):
             return key
         return sql(
-            "CASE WHEN ltrim({0}, {1}) = '' AND length({0}) BETWEEN 1 AND {2} "
-            "THEN substr({3} || {0}, length({0}) + 1) ELSE {0} END",
-            *(key, _DIGITS, str(digits), self._dialect.literal("0" * digits)),
+            t"CASE WHEN ltrim({key}, {_DIGITS}) = '' AND length({key}) BETWEEN 1 AND {str(digits)} "
+            t"THEN substr('{'0' * digits}' || {key}, length({key}) + 1) ELSE {key} END"
         )
 
-    def _folded(self, text: Term) -> Term:
+    def _folded(self, text: Term | Template) -> Term:
         """Trimmed text, in which at least the ASCII letters are in lower case."""
-        dialect = self._dialect
-        padding = " || ".join(dialect.character.format(ord(c)) for c in PADDING if c != "\0")
-        return sql("lower(trim({0}, {1}))", text, padding)
+        padding = " || ".join(f"{self._dialect.character}({ord(c)})" for c in PADDING if c != "\0")
+        return sql(t"lower(trim({text}, {padding}))")
 
     def _replaced(self, text: Term, changes: Mapping[str, str]) -> Term:
         for pair in changes.items():
-            text = sql("replace({0}, {1}, {2})", text, *map(self._dialect.literal, pair))
+            text = sql(t"replace({text}, {', '.join(map(self._dialect.literal, pair))})")
         return text
 
 
@@ -141,20 +139,20 @@ def _search(key: Term, values: dict[str, float], dialect: Dialect) -> Term:
     """The key's value, or NULL."""
     pairs = [(dialect.literal(each), dialect.constant(value)) for each, value in values.items()]
     if len(pairs) <= _MOST_CASES:
-        return sql("CASE {0}{1} END", key, "".join(f" WHEN {k} THEN {v}" for k, v in pairs))
+        return sql(t"CASE {key}{''.join(f' WHEN {k} THEN {v}' for k, v in pairs)} END")
     if dialect is DUCKDB:
         table = ", ".join(f"({k}, {v})" for k, v in pairs)
-        return sql("(SELECT v FROM (VALUES {1}) AS known (k, v) WHERE k = {0})", key, table)
+        return sql(t"(SELECT v FROM (VALUES {table}) AS known (k, v) WHERE k = {key})")
 
     def as_json(items: Iterable[tuple[str, float]]) -> str:
         return dialect.literal(json.dumps(dict(items), ensure_ascii=False))
 
     if dialect is POSTGRES:
-        return sql("CAST(CAST({1} AS jsonb) ->> {0} AS float8)", key, as_json(values.items()))
+        return sql(t"CAST(CAST({as_json(values.items())} AS jsonb) ->> {key} AS float8)")
     # SQLite would index neither. So the sorted keys are cut into pages, and one page is scanned.
     items, size = sorted(values.items()), math.isqrt(len(values))
-    page: list[str | Term] = ["CASE"]
+    page = t"CASE"
     for first in reversed(range(0, len(items), size)):
         start, text = dialect.literal(items[first][0]), as_json(items[first : first + size])
-        page += [" WHEN ", key, f" >= {start} THEN {text}"]
-    return sql("(SELECT value FROM json_each({1} END) WHERE key = {0})", key, Term(page))
+        page += t" WHEN {key} >= {start} THEN {text}"
+    return sql(t"(SELECT value FROM json_each({page} END) WHERE key = {key})")

@@ -1,17 +1,19 @@
 """Everything in which the three databases differ."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
+from string.templatelib import Template
 
 from clearprop.core.checks import require_choice
 from clearprop.export.sql.bounds import LARGEST
 
+type Form = Callable[[object], Template]
+"""SQL around one operand."""
+
 
 @dataclass(frozen=True)
 class Dialect:
-    """In the templates, {0} is the operand."""
-
     name: str
     title: str
     columns: int
@@ -24,24 +26,24 @@ class Dialect:
     """A float64 literal, from Python's spelling."""
     greatest: str
     least: str
-    text: str
+    text: Form
     """Any cell as text that sorts by code point, whatever the column's collation."""
     character: str
-    """From its code point."""
-    is_text: str
+    """The function that gives the character of a code point."""
+    is_text: Form
     """Whether a cell is of a type to be read as text, and not cast to a number."""
-    as_double: str
+    as_double: Form
     """A cell that is not `is_text` as a number. It must compile for a cell of any type."""
-    matrix_cell: str
+    matrix_cell: Form
     """A network's input as a number. Other text is NULL or an error, and never 0."""
-    has_digit: str
-    in_thousands: str
+    has_digit: Form
+    in_thousands: Form
     """Whether text is a number whose thousands are set off by commas."""
-    parse_number: str
+    parse_number: Form
     """Lower-case text as a number, or NULL."""
-    date_text: str
+    date_text: Form
     """A date, a timestamp or text as text, with dates spelt as in ISO 8601."""
-    parse_date: str
+    parse_date: Form
     """Upper-case ISO 8601 text as seconds since 1970, in UTC unless it names a zone, or NULL."""
     name_bytes: int | None = None
     """Longer names are cut off."""
@@ -84,9 +86,9 @@ class Dialect:
         room = self.name_bytes and self.name_bytes - len(ending)
         return name.encode()[:room].decode(errors="ignore") + ending
 
-    def finite(self, number: str) -> str:
+    def finite(self, number: object) -> Template:
         """A condition. It fails for NaN too, which sorts last where it is not NULL."""
-        return f"abs({number}) <= {self.constant(LARGEST)}"
+        return t"abs({number}) <= {self.constant(LARGEST)}"
 
 
 def _enclosed(text: str, quote: str) -> str:
@@ -116,21 +118,24 @@ POSTGRES = Dialect(
     number="{}::float8",
     greatest="greatest",
     least="least",
-    text='(CAST({0} AS text) COLLATE "C")',
-    character="chr({})",
-    is_text="pg_typeof({0}) <> ALL ('{float8,float4,int8,int4,int2,numeric}'::regtype[])",
-    as_double="CAST(CAST({0} AS text) AS float8)",  # Money and booleans have no direct cast.
-    matrix_cell="CAST({0} AS float8)",
-    has_digit="{0} ~ '[0-9]'",
-    in_thousands=f"{{0}} ~ '{_THOUSANDS}'",
-    parse_number=(
-        "CASE WHEN {0} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?$' "
-        "THEN CAST({0} AS float8) END"
+    text=lambda x: t'(CAST({x} AS text) COLLATE "C")',
+    character="chr",
+    is_text=lambda x: (
+        t"pg_typeof({x}) <> ALL ('{{float8,float4,int8,int4,int2,numeric}}'::regtype[])"
     ),
-    date_text="((to_json({0}) #>> '{}') COLLATE \"C\")",
-    parse_date=(
-        f"date_part('epoch', CASE WHEN {{0}} ~ '{_NAIVE}' THEN CAST({{0}} AS timestamp) "
-        f"WHEN {{0}} ~ '{_ZONED}' THEN CAST({{0}} AS timestamptz) AT TIME ZONE 'UTC' END)"
+    # Money and booleans have no direct cast.
+    as_double=lambda x: t"CAST(CAST({x} AS text) AS float8)",
+    matrix_cell=lambda x: t"CAST({x} AS float8)",
+    has_digit=lambda x: t"{x} ~ '[0-9]'",
+    in_thousands=lambda x: t"{x} ~ '{_THOUSANDS}'",
+    parse_number=lambda x: (
+        t"CASE WHEN {x} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?$' "
+        t"THEN CAST({x} AS float8) END"
+    ),
+    date_text=lambda x: t"((to_json({x}) #>> '{{}}') COLLATE \"C\")",
+    parse_date=lambda x: (
+        t"date_part('epoch', CASE WHEN {x} ~ '{_NAIVE}' THEN CAST({x} AS timestamp) "
+        t"WHEN {x} ~ '{_ZONED}' THEN CAST({x} AS timestamptz) AT TIME ZONE 'UTC' END)"
     ),
     name_bytes=63,
 )
@@ -143,22 +148,27 @@ DUCKDB = Dialect(
     number="{}::DOUBLE",
     greatest="greatest",
     least="least",
-    text='(CAST({0} AS VARCHAR) COLLATE "binary")',
-    character="chr({})",
-    is_text="typeof({0}) = 'VARCHAR'",
-    as_double="CAST({0} AS DOUBLE)",
-    matrix_cell="TRY_CAST({0} AS DOUBLE)",
-    has_digit="regexp_matches({0}, '[0-9]')",
-    in_thousands=f"regexp_matches({{0}}, '{_THOUSANDS}')",
-    parse_number="TRY_CAST({0} AS DOUBLE)",
-    date_text="CAST({0} AS VARCHAR)",
-    parse_date=(
-        f"CASE WHEN regexp_matches({{0}}, '{_NAIVE}') THEN epoch(TRY_CAST({{0}} AS TIMESTAMP)) "
-        f"WHEN regexp_matches({{0}}, '{_ZONED}') THEN epoch(TRY_CAST({{0}} AS TIMESTAMPTZ)) END"
+    text=lambda x: t'(CAST({x} AS VARCHAR) COLLATE "binary")',
+    character="chr",
+    is_text=lambda x: t"typeof({x}) = 'VARCHAR'",
+    as_double=lambda x: t"CAST({x} AS DOUBLE)",
+    matrix_cell=lambda x: t"TRY_CAST({x} AS DOUBLE)",
+    has_digit=lambda x: t"regexp_matches({x}, '[0-9]')",
+    in_thousands=lambda x: t"regexp_matches({x}, '{_THOUSANDS}')",
+    parse_number=lambda x: t"TRY_CAST({x} AS DOUBLE)",
+    date_text=lambda x: t"CAST({x} AS VARCHAR)",
+    parse_date=lambda x: (
+        t"CASE WHEN regexp_matches({x}, '{_NAIVE}') THEN epoch(TRY_CAST({x} AS TIMESTAMP)) "
+        t"WHEN regexp_matches({x}, '{_ZONED}') THEN epoch(TRY_CAST({x} AS TIMESTAMPTZ)) END"
     ),
 )
-# The cast never fails, but the comparison converts only text that is wholly a number.
-_WHOLLY_REAL = "CASE WHEN CAST({0} AS REAL) = {0} THEN CAST({0} AS REAL) END"
+
+
+def _wholly_real(x: object) -> Template:
+    """SQLite's cast never fails, but its comparison converts only text that is wholly a number."""
+    return t"CASE WHEN CAST({x} AS REAL) = {x} THEN CAST({x} AS REAL) END"
+
+
 SQLITE = Dialect(
     name="sqlite",
     title="SQLite",
@@ -168,24 +178,24 @@ SQLITE = Dialect(
     number="{}",
     greatest="max",
     least="min",
-    text="(CAST({0} AS TEXT) COLLATE BINARY)",
-    character="char({})",
-    is_text="typeof({0}) = 'text'",
-    as_double="CAST({0} AS REAL)",
-    matrix_cell=_WHOLLY_REAL,
-    has_digit="{0} GLOB '*[0-9]*'",
-    in_thousands=(
-        "{0} || '.' LIKE printf('%,d.%%', replace({0}, ',', '')) AND {0} NOT LIKE '%.%,%'"
+    text=lambda x: t"(CAST({x} AS TEXT) COLLATE BINARY)",
+    character="char",
+    is_text=lambda x: t"typeof({x}) = 'text'",
+    as_double=lambda x: t"CAST({x} AS REAL)",
+    matrix_cell=_wholly_real,
+    has_digit=lambda x: t"{x} GLOB '*[0-9]*'",
+    in_thousands=lambda x: (
+        t"{x} || '.' LIKE printf('%,d.%%', replace({x}, ',', '')) AND {x} NOT LIKE '%.%,%'"
     ),
-    parse_number=_WHOLLY_REAL,
-    date_text="CAST({0} AS TEXT)",
+    parse_number=_wholly_real,
+    date_text=lambda x: t"CAST({x} AS TEXT)",
     # It would take 30 February for a day in March. Its clock counts milliseconds, so the fraction
     # of a second is read apart.
-    parse_date=(
-        "CASE WHEN date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10) "
-        "THEN CASE WHEN substr({0}, 20, 1) = '.' THEN "
-        "strftime('%s', substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789')) "
-        "+ CAST(substr({0}, 20) AS REAL) ELSE strftime('%s', {0}) + 0.0 END END"
+    parse_date=lambda x: (
+        t"CASE WHEN date(substr({x}, 1, 10), '+0 days') = substr({x}, 1, 10) "
+        t"THEN CASE WHEN substr({x}, 20, 1) = '.' THEN "
+        t"strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789')) "
+        t"+ CAST(substr({x}, 20) AS REAL) ELSE strftime('%s', {x}) + 0.0 END END"
     ),
 )
 DIALECTS = {dialect.name: dialect for dialect in (POSTGRES, DUCKDB, SQLITE)}

@@ -8,12 +8,13 @@ import numpy as np
 
 from clearprop.columns.schema import Column
 from clearprop.core.expression import Expr
+from clearprop.core.messages import InputError, Option
 from clearprop.export import computation
 from clearprop.export.answers import label_array, titles
 from clearprop.export.limits import SQL_WEIGHTS
 from clearprop.export.sql.arithmetic import Terms, arithmetic_for
 from clearprop.export.sql.bounds import Bounds
-from clearprop.export.sql.cells import Cells
+from clearprop.export.sql.cells import ColumnSQL
 from clearprop.export.sql.dialects import POSTGRES, Dialect, dialect_named
 from clearprop.export.sql.terms import Term, joined, select, sql, tree
 from clearprop.io.names import listed
@@ -80,10 +81,9 @@ def _require_printable(model: Model, dialect: Dialect) -> None:
         raise ValueError("The model's weights hold NaN or infinity, which SQL cannot spell.")
     count = sum(array.size for each in model.networks for array in (*each.weights, *each.biases))
     if count > (limit := SQL_WEIGHTS[dialect.name]):
-        raise ValueError(
-            f"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at "
-            "most. Train one that fits with `clearprop fit --compact`, or with compact=True on a "
-            "table estimator; or export this one to ONNX."
+        raise InputError(
+            t"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at "
+            t"most. For one that fits, train with {Option('compact', True)}; or export to ONNX."
         )
 
 
@@ -95,9 +95,9 @@ def _input_names(model: Model, given: Sequence[str] | None, dialect: Dialect) ->
         return dialect.fitted(names)
     given = [given] if isinstance(given, str) else given
     if len(given) != len(names):
-        raise ValueError(
-            f"The model takes {len(names)} columns, but inputs names {len(given)}. "
-            f"In order, they are {listed(names, most=100)}."
+        raise InputError(
+            t"The model takes {len(names)} columns, but {Option('inputs')} names {len(given)}. "
+            t"In order, they are {listed(names, most=100)}."
         )
     return given
 
@@ -113,14 +113,14 @@ def _answers(model: Model, outputs: Terms, backend: _Backend) -> list[tuple[str,
     target, dialect = model.target, backend.dialect
     if backend.conditions:
         usable = tree("(", " AND ", backend.conditions, early=True)
-        outputs = [sql("CASE WHEN {0} THEN {1} END", usable, output) for output in outputs]
+        outputs = [sql(t"CASE WHEN {usable} THEN {output} END") for output in outputs]
     decided = outputs
     if target.task == "classification":
         labels = zip(outputs, map(dialect.literal, label_array(target).tolist()), strict=True)
-        cases = joined("", "", [sql(" WHEN {0} THEN {1}", *pair) for pair in labels], "")
-        decided = [sql("CASE {0}{1} END", *backend.largest(outputs), cases)]
+        cases = joined("", "", [sql(t" WHEN {p} THEN {label}") for p, label in labels], "")
+        decided = [sql(t"CASE {backend.largest(outputs)[0]}{cases} END")]
     elif target.task == "multilabel":
-        decided = [sql("CAST({0} > 0.5 AS INTEGER)", output) for output in outputs]
+        decided = [sql(t"CAST({output} > 0.5 AS INTEGER)") for output in outputs]
     predictions, probabilities = titles(target, len(outputs))
     names = dialect.fitted(predictions + probabilities)
     return list(zip(names, decided + outputs[: len(probabilities)], strict=True))
@@ -132,13 +132,13 @@ class _Backend:
         self._arithmetic = arithmetic
         self.join, self.dense = arithmetic.join, arithmetic.dense
         self.total, self.largest = arithmetic.total, arithmetic.largest
-        self._columns: dict[Column, Cells] = {}
+        self._columns: dict[Column, ColumnSQL] = {}
         if model.encoder:
             keys: dict[int, set[str]] = defaultdict(set)
             for signal in model.encoder.signals:
                 keys[signal.column].update(signal.keys)
             for at, column in enumerate(model.encoder.columns):
-                self._columns[column] = Cells(cells[at], column, keys[at], dialect)
+                self._columns[column] = ColumnSQL(cells[at], column, keys[at], dialect)
         self.conditions = [each.readable for each in self._columns.values() if each.readable]
         """What a row must meet to get a prediction."""
 
@@ -150,8 +150,8 @@ class _Backend:
         return results
 
     def matrix(self) -> Terms:
-        numbers = [sql(self.dialect.matrix_cell, cell) for cell in self._raw]
-        self.conditions += [sql(self.dialect.finite("{0}"), number) for number in numbers]
+        numbers = [sql(self.dialect.matrix_cell(cell)) for cell in self._raw]
+        self.conditions += [sql(self.dialect.finite(number)) for number in numbers]
         return numbers
 
     def read(self, column: Column) -> Terms:
@@ -162,6 +162,6 @@ class _Backend:
 
     def missing(self, numbers: Terms) -> Terms:
         one, zero = map(self.dialect.constant, (1, 0))
-        flag = sql("CASE WHEN {0} IS NULL THEN {1} ELSE {2} END", *numbers, one, zero)
+        flag = sql(t"CASE WHEN {numbers[0]} IS NULL THEN {one} ELSE {zero} END")
         flag.bounds = Bounds(0, 1, 1)
         return [flag]

@@ -4,10 +4,10 @@ SQL has no variables, and writing a neuron out wherever it is used would grow ex
 depth. So a piece that is used twice becomes a column of an earlier SELECT, or *stage*.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from string.templatelib import Template
 
 from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.dialects import Dialect
@@ -35,10 +35,10 @@ class Term:
         return [part for part in self.parts if type(part) is Term]
 
 
-def sql(template: str, *operands: Term | str) -> Term:
-    """`template` with `operands` at {0}, {1} and so on. Users' text belongs in the operands."""
-    pieces = re.split(r"\{(\d)\}", template)
-    return Term([operands[int(piece)] if at % 2 else piece for at, piece in enumerate(pieces)])
+def sql(template: Template) -> Term:
+    """A term from a template string. Its values are terms, templates, or SQL that is quoted."""
+    values = (part if isinstance(part, str) else part.value for part in template)
+    return Term([sql(value) if isinstance(value, Template) else value for value in values])
 
 
 def joined(before: str, between: str, terms: Iterable[Term], after: str) -> Term:

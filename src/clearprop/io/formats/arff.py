@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, Kind, ReadOptions
 from clearprop.io.formats.blocks import from_rows, stack
 from clearprop.io.limits import check_sparse_shape
@@ -53,12 +54,12 @@ def _attributes(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[str, str]]:
             return
         if attribute := _ATTRIBUTE.match(line):
             if attribute[2].lower().startswith("relational"):
-                raise ValueError(f"line {number}: relational ARFF attributes are not a table")
+                raise InputError(f"line {number}: relational ARFF attributes are not a table")
             found = True
             yield _unquote(attribute[1]), attribute[2]
         elif not line.lower().startswith("@relation"):
-            raise ValueError(f"line {number} is no ARFF declaration: {line[:60]!r}")
-    raise ValueError("the ARFF file has no @data line")
+            raise InputError(f"line {number} is no ARFF declaration: {line[:60]!r}")
+    raise InputError("the ARFF file has no @data line")
 
 
 def _row(number: int, line: str, zeros: list[str]) -> list[str]:
@@ -66,12 +67,12 @@ def _row(number: int, line: str, zeros: list[str]) -> list[str]:
         row = zeros.copy()
         for index, value in _SPARSE_VALUE.findall(line):
             if int(index) >= len(row):
-                raise ValueError(f"line {number} has index {index}, past the last attribute")
+                raise InputError(f"line {number} has index {index}, past the last attribute")
             row[int(index)] = _unquote(value)
         return row
     row = [_unquote(value) for value in _VALUE.findall(line)]
     if len(row) != len(zeros):
-        raise ValueError(f"line {number} has {len(row)} values for {len(zeros)} attributes")
+        raise InputError(f"line {number} has {len(row)} values for {len(zeros)} attributes")
     return row
 
 

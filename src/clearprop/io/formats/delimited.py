@@ -14,6 +14,7 @@ from typing import IO
 
 import polars as pl
 
+from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.blocks import compact
 from clearprop.io.formats.grid import Grid
@@ -119,7 +120,7 @@ def _reporting_quotes() -> Iterator[None]:
     try:
         yield
     except csv.Error as error:
-        raise ValueError(f"a quote is never closed, or a cell is too long: {error}") from error
+        raise InputError(f"a quote is never closed, or a cell is too long: {error}") from error
 
 
 def _separator_of_pairs(lines: list[str], options: ReadOptions) -> str | None:
@@ -132,9 +133,9 @@ def _separator_of_pairs(lines: list[str], options: ReadOptions) -> str | None:
     named = options.header or fold_name(first) in map(fold_name, options.expected)
     if named or options.decimal or any(re.search(",0[0-9]", line) for line in rest):
         return None
-    raise ValueError(
-        f"{rest[0]!r} under {first[:60]!r} may be one number or two; "
-        "set the option decimal to ',' for one, or the option separator to ',' for two"
+    raise InputError(
+        t"{rest[0]!r} under {first[:60]!r} may be one number or two; "
+        t"set {Option('decimal', ',')} for one, or {Option('separator', ',')} for two"
     )
 
 
@@ -222,4 +223,4 @@ def _check_quotes(lines: list[str], dialect: _Dialect, number: int, *, whole: bo
         list(dialect.rows(lines, strict=True))
     except csv.Error as error:
         if whole or "end of data" not in str(error):
-            raise ValueError(f"a quote on line {number} is never closed") from error
+            raise InputError(f"a quote on line {number} is never closed") from error

@@ -3,38 +3,35 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, Format, NoRowsError, ReadOptions
-from clearprop.io.formats import arff, delimited, fann, jsonl, libsvm, parquet, workbook
+from clearprop.io.formats import arff, delimited, fann, jsonl, libsvm, workbook
 from clearprop.io.limits import check_width
-from clearprop.io.source import Source, detect_encoding, magic, open_binary, open_text, peek
+from clearprop.io.source import detect_encoding, magic, open_text, peek, rewound
 
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
     b"PK\x03\x04": "xlsx",
     b"\xd0\xcf\x11\xe0": "xlsx",
 }
-_BINARY_READERS = {"parquet": parquet.read, "xlsx": workbook.read}
-_TEXT_READERS = {
-    "arff": arff.read,
-    "csv": delimited.read,
-    "fann": fann.read,
-    "jsonl": jsonl.read,
-    "libsvm": libsvm.read,
-}
+_TEXT_FORMATS: dict[Format, Any] = {"arff": arff, "jsonl": jsonl, "libsvm": libsvm, "fann": fann}
 
 
-def read_file(source: Source, options: ReadOptions) -> Cells:
-    with open_binary(source) as file, reporting_damage():
+def read_file(file: IO[bytes], options: ReadOptions) -> Cells:
+    with reporting_damage():
         options = identify(file, options)
-        if options.format in _BINARY_READERS:
-            cells = _BINARY_READERS[options.format](file, options)
+        if options.format == "parquet":
+            check_width(len(pl.read_parquet_schema(rewound(file))))
+            cells = Cells(pl.read_parquet(rewound(file)), options)
+        elif options.format == "xlsx":
+            cells = workbook.read(file, options)
         else:
             with open_text(file, str(options.encoding)) as text:
-                cells = _TEXT_READERS[str(options.format)](text, options)
+                cells = _TEXT_FORMATS.get(options.format or "csv", delimited).read(text, options)
     check_width(cells.frame.width)
     if cells.frame.is_empty():
         raise NoRowsError("the file has no rows of data")
@@ -44,7 +41,7 @@ def read_file(source: Source, options: ReadOptions) -> Cells:
 def identify(file: IO[bytes], options: ReadOptions) -> ReadOptions:
     """The options with the file's format, and its encoding if it is text."""
     found = options.format or _SIGNATURES.get(magic(file)[:4])
-    if found in _BINARY_READERS:
+    if found in _SIGNATURES.values():
         return replace(options, format=found)
     encoding = options.encoding or detect_encoding(file)
     with open_text(file, encoding) as text:
@@ -58,17 +55,11 @@ def reporting_damage() -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
-        raise ValueError(f"the file is damaged or cut off: {cause}") from error
+        raise InputError(f"the file is damaged or cut off: {cause}") from error
 
 
 def _text_format(text: IO[str]) -> Format:
     lines = [line for line in map(str.strip, peek(text)) if line]
     if not lines:
         raise NoRowsError("the file is empty")
-    if arff.matches(lines):
-        return "arff"
-    if jsonl.matches(lines):
-        return "jsonl"
-    if libsvm.matches(lines):
-        return "libsvm"
-    return "fann" if fann.matches(lines) else "csv"
+    return next((name for name, module in _TEXT_FORMATS.items() if module.matches(lines)), "csv")

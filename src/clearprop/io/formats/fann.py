@@ -5,6 +5,7 @@ from typing import IO
 
 import polars as pl
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.limits import check_width
 
@@ -24,7 +25,7 @@ def matches(lines: list[str]) -> bool:
 
 def read(text: IO[str], options: ReadOptions) -> Cells:
     if not (counts := _COUNTS.fullmatch(next(filter(None, map(str.strip, text)), ""))):
-        raise ValueError("a FANN file starts with its numbers of rows, inputs and outputs")
+        raise InputError("a FANN file starts with its numbers of rows, inputs and outputs")
     rows, inputs, outputs = map(int, counts.groups())
     width = inputs + outputs
     check_width(width)
@@ -34,10 +35,10 @@ def read(text: IO[str], options: ReadOptions) -> Cells:
         words = pl.Series("".join(lines).split(), dtype=pl.String)
         block = words.cast(pl.Float64, strict=False)
         if block.has_nulls():
-            raise ValueError(f"{words.filter(block.is_null())[0]!r} in the FANN file is no number")
+            raise InputError(f"{words.filter(block.is_null())[0]!r} in the FANN file is no number")
         values.append(block)
     if len(values) != rows * width:
-        raise ValueError(
+        raise InputError(
             f"the FANN file promises {rows:,} rows of {width:,} numbers, "
             f"but holds {len(values):,} numbers"
         )

@@ -9,6 +9,7 @@ from typing import Self
 
 import polars as pl
 
+from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, NoRowsError, ReadNote, ReadOptions
 from clearprop.io.formats.blocks import from_rows, stack
 from clearprop.io.formats.layout import VALUE, Row, find_layout
@@ -78,9 +79,9 @@ class Grid:
             elif not any(map(str.strip, row[width:])):
                 kept.append(row[:width])
             else:
-                raise ValueError(
-                    f"line {number} has {len(row)} cells, but the table has {width} columns; "
-                    "quote the cells that hold the separator, or set the option separator"
+                raise InputError(
+                    t"line {number} has {len(row)} cells, but the table has {width} columns; "
+                    t"quote the cells that hold the separator, or set {Option('separator')}"
                 )
         if kept:
             self.blocks.append(from_rows(kept, self.names))
@@ -121,8 +122,8 @@ class Grid:
     def stacked(self) -> pl.DataFrame:
         if not self.blocks:
             raise NoRowsError(
-                "the file has a header but no rows of data; "
-                "if its one row is data, set the option header to false"
+                t"the file has a header but no rows of data; "
+                t"if its one row is data, set {Option('header', False)}"
             )
         return stack(self.blocks)
 

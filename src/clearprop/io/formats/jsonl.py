@@ -1,22 +1,21 @@
 """JSON Lines, or one JSON array of objects. A nested object gives columns such as `owner.age`."""
 
-import json
 import re
 from collections.abc import Iterator
-from itertools import islice
-from typing import IO, Any
+from typing import IO
 
+import msgspec
 import polars as pl
 
+from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.blocks import compact, stack
 from clearprop.io.limits import check_sparse_shape
 from clearprop.io.source import peek
 
-_BLOCK_ROWS = 2500  # so few that their objects stay in the cache
-# Numbers stay as written, so that a column can mix them with text and keep every digit.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-_PLAIN = {str, type(None)}
+_BLOCK_CHARACTERS = 4 << 20
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|(NaN|-?Infinity)')  # Python writes these bare.
 
 
 def matches(lines: list[str]) -> bool:
@@ -24,46 +23,53 @@ def matches(lines: list[str]) -> bool:
 
 
 def read(text: IO[str], options: ReadOptions) -> Cells:
-    records = _records(text)
-    blocks, rows = [], 0
-    names: dict[str, Any] = {}
-    while block := list(islice(records, _BLOCK_ROWS)):
-        for record in block:
-            names.update(record)
-        rows += len(block)
-        check_sparse_shape(rows, len(names))
-        columns = {name: [record.get(name) for record in block] for name in names}
-        blocks.append(compact(pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String))))
+    blocks, names, done = [], set[str](), 0
+    is_array = "".join(peek(text)).lstrip().startswith("[")
+    while block := text.read(-1 if is_array else _BLOCK_CHARACTERS) + text.readline():
+        if "NaN" in block or "Infinity" in block:
+            block = _NOT_FINITE.sub(lambda found: found[1] or f'"{found[2]}"', block)
+        try:
+            lines = _items(block) if is_array else block.encode()
+            blocks.append(compact(pl.DataFrame(list(_columns(lines)))))
+        except (msgspec.MsgspecError, RecursionError) as error:
+            if is_array:
+                raise InputError(f"the file is no JSON array of objects: {error}") from error
+            raise InputError(_fault(block, done) or str(error)) from error
+        names.update(blocks[-1].columns)
+        check_sparse_shape(sum(map(len, blocks)), len(names))
+        done += block.count("\n")
     return Cells(stack(blocks), options)
 
 
-def _records(text: IO[str]) -> Iterator[dict[str, str | None]]:
-    is_array = "".join(peek(text)).lstrip().startswith("[")
-    for number, line in enumerate([text.read()] if is_array else text, 1):
-        if not line.strip():
-            continue
+def _items(array: str) -> bytes:
+    """The items of a JSON array, one on each line."""
+    return b"\n".join(msgspec.json.decode(array.replace("\n", " "), type=list[msgspec.Raw]))
+
+
+def _columns(lines: bytes, prefix: str = "") -> Iterator[pl.Series]:
+    """Each key's values as text, so that numbers can stand among words and keep every digit."""
+    records = _OBJECT.decode_lines(lines)  # Polars' own search for keys takes quadratic time.
+    keys = dict.fromkeys(key for record in records for key in record)
+    check_sparse_shape(len(records), len(keys))
+    for column in pl.read_ndjson(lines, schema=dict.fromkeys(keys, pl.String)) if keys else ():
+        key = column.name
+        if column.str.starts_with("{").any():
+            values = [bytes(record.get(key, b"")) for record in records]
+            nested = pl.Series([value.startswith(b"{") for value in values])
+            objects = b"\n".join(value if value.startswith(b"{") else b"{}" for value in values)
+            yield from _columns(objects, f"{prefix}{key}.")
+            if not (column := column.set(nested, None)).count():
+                continue
+        yield column.alias(prefix + key)
+
+
+def _fault(block: str, done: int) -> str | None:
+    """What is wrong with the first bad line, after `done` good ones."""
+    for number, line in enumerate(block.split("\n"), done + 1):
         try:
-            value = _DECODER.decode(line.rstrip())
-            for record in value if is_array else [value]:
-                if not isinstance(record, dict):
-                    raise ValueError(f"line {number} holds a JSON value that is not an object")
-                yield record if _PLAIN.issuperset(map(type, record.values())) else _flat(record)
-        except json.JSONDecodeError as error:
-            where = number + error.lineno - 1
-            raise ValueError(f"line {where} is not valid JSON: {error.msg}") from error
-        except RecursionError:
-            raise ValueError(f"line {number} is nested too deeply") from None
-
-
-def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str | None]:
-    cells: dict[str, str | None] = {}
-    for key, value in record.items():
-        if value is None or isinstance(value, str):
-            cells[prefix + key] = value
-        elif isinstance(value, dict):
-            cells |= _flat(value, f"{prefix}{key}.")
-        elif isinstance(value, bool):
-            cells[prefix + key] = "true" if value else "false"
-        else:
-            cells[prefix + key] = json.dumps(value, ensure_ascii=False)
-    return cells
+            _OBJECT.decode(line.strip() or "{}")
+        except msgspec.ValidationError:
+            return f"line {number} holds a JSON value that is not an object"
+        except (msgspec.DecodeError, RecursionError) as error:
+            return f"line {number} is not valid JSON: {error}"
+    return None

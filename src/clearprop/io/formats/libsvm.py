@@ -5,6 +5,7 @@ from typing import IO
 
 import polars as pl
 
+from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.blocks import compact
 from clearprop.io.limits import check_sparse_shape
@@ -50,9 +51,9 @@ def _checked(lines: list[str], first_number: int) -> pl.Series:
     block = pl.Series("line", lines).str.replace("#.*", "").str.strip_chars()
     bad = ((block != "") & ~block.str.contains(_LINE)).arg_true()
     if len(bad):
-        raise ValueError(
-            f"line {first_number + bad[0]} is not libsvm's `label index:value ...`: "
-            f"{block[bad[0]][:60]!r}; for another format, set the option format"
+        raise InputError(
+            t"line {first_number + bad[0]} is not libsvm's `label index:value ...`: "
+            t"{block[bad[0]][:60]!r}; for another format, set {Option('format')}"
         )
     return block.filter(block != "")
 

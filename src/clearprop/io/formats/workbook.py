@@ -7,6 +7,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import IO
 
+from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.grid import Grid
 from clearprop.io.limits import check_expansion, check_sparse_shape
@@ -32,14 +33,14 @@ def read(file: IO[bytes], options: ReadOptions) -> Cells:
             names = [name for name in names if fold_name(name) == fold_name(options.sheet)]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"the file is no workbook, or is damaged or locked: {error}") from error
+        raise InputError(f"the file is no workbook, or is damaged or locked: {error}") from error
 
     filled = [sheet for sheet in sheets if sheet.height]
     tables = [sheet for sheet in filled if sheet.height > 1 and sheet.width > 1] or filled
     if len(tables) != 1:
         listed = ", ".join(map(repr, [sheet.name for sheet in tables] or book.sheet_names))
         problem = "several sheets hold tables" if tables else "no table was found"
-        raise ValueError(f"{problem}; set the option sheet to one of {listed}")
+        raise InputError(t"{problem}; set {Option('sheet')} to one of {listed}")
 
     sheet = tables[0]
     head = [list(map(_text, row)) for row in islice(sheet.iter_rows(), _HEAD_ROWS)]

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from clearprop.core.messages import InputError
+
 Keys = Mapping[str, str | None]
 
 # Hidden files, what Spark, Excel and Windows leave beside the data, and notes for people.
@@ -19,7 +21,7 @@ def table_files(folder: Path, keys: Keys | None = None) -> Iterator[tuple[Path, 
     """Each file at any depth, `part-2` before `part-10`, with its folders' values."""
     keys = keys or {}
     if (folder / "_delta_log").exists() or (folder / ".hoodie").exists():
-        raise ValueError(
+        raise InputError(
             f"{folder} is a Delta or Hudi table, whose files also hold deleted rows; "
             "export its rows, or give an estimator a LazyFrame of them"
         )

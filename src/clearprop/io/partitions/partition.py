@@ -1,4 +1,4 @@
-"""Some consecutive rows of a table, and how to get them."""
+"""Some consecutive rows of a table, and how to read them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,33 +12,24 @@ from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, NoRowsError, ReadOptions
 from clearprop.io.formats.detect import read_file, reporting_damage
 from clearprop.io.names import fold_name, listed
+from clearprop.io.source import open_binary
 
 
 @dataclass(frozen=True, kw_only=True)
 class Partition(ABC):
-    """Small enough to pickle, as it holds where its rows lie, not the rows."""
+    """It holds where its rows are and not the rows, so it is small enough to pickle."""
 
     name: str
     """For errors: the file, and the place in it."""
     keys: Mapping[str, str | None] = field(default_factory=dict)
-    """The values that its folders give every row, as `year=2024` does."""
+    """The columns that its folders add to every row, as `year=2024` does."""
     columns: tuple[str, ...] = ()
     """The table's columns. Empty until they are known."""
-    temporary: bool = False
-    """Whether it lies in a temporary file, which other machines may not see."""
 
     def read(self) -> Cells:
-        """Its cells, perhaps of no rows. They `convert` as the `Column` given says, and no more."""
+        """Its cells, which may have no rows."""
         with naming(self.name):
-            try:
-                return self._conformed(self._read())
-            except FileNotFoundError as error:
-                if self.temporary:
-                    raise ValueError(
-                        "its temporary copy cannot be found from here; where workers are on other "
-                        "machines, set TMPDIR to a folder that they share"
-                    ) from error
-                raise
+            return self._conformed(self._read())
 
     @abstractmethod
     def _read(self) -> Cells: ...
@@ -48,9 +39,8 @@ class Partition(ABC):
         frame = cells.frame
         for name, value in self.keys.items():
             if name not in frame:
-                frame = frame.with_columns(
-                    pl.repeat(value, frame.height, dtype=pl.String, eager=True).alias(name)
-                )
+                key = pl.repeat(value, frame.height, dtype=pl.String, eager=True)
+                frame = frame.with_columns(key.alias(name))
         if self.columns and not frame.height:
             frame = pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String))
         elif self.columns and tuple(frame.columns) != self.columns:
@@ -80,7 +70,8 @@ class FilePartition(Partition):
 
     def _read(self) -> Cells:
         try:
-            return read_file(self.path, self.options)
+            with open_binary(self.path) as file:
+                return read_file(file, self.options)
         except NoRowsError:
             return Cells(pl.DataFrame(), self.options)
 
@@ -100,15 +91,11 @@ def _with_columns(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     wanted = set(names)
     spare = {fold_name(name): name for name in frame.columns if name not in wanted}
     found = {name: name if name in frame else spare.pop(fold_name(name), None) for name in names}
-    lacking = [name for name, own in found.items() if own is None]
-    if lacking or len(names) != frame.width:
-        extra = [name for name in frame.columns if name not in found.values()]
-        faults = [
-            f"{how} {listed(which)}"
-            for how, which in (("lacks", lacking), ("adds", extra))
-            if which
-        ]
-        raise ValueError(
-            f"its columns are not those of the first partition: it {' and '.join(faults)}"
-        )
+    used = set(found.values())
+    if None in used or len(names) != frame.width:
+        lacking = [name for name, own in found.items() if own is None]
+        extra = [name for name in frame.columns if name not in used]
+        faults = {"lacks": lacking, "adds": extra}
+        how = " and ".join(f"{verb} {listed(which)}" for verb, which in faults.items() if which)
+        raise InputError(f"its columns are not those of the first partition: it {how}")
     return pl.DataFrame([frame[str(own)].alias(name) for name, own in found.items()])

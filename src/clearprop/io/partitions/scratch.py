@@ -1,69 +1,78 @@
-"""Temporary files, for a table that cannot be read from the middle where it lies."""
+"""A temporary file, for the rows of a table that cannot be read from the middle."""
 
+import mmap
 import shutil
-import subprocess
-import sys
 import tempfile
-import uuid
+import threading
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from os import getpid
 from pathlib import Path
 
 import polars as pl
 
-from clearprop.io.cells import Cells, ReadOptions
+from clearprop.core.messages import InputError
+from clearprop.io.cells import Cells
 from clearprop.io.partitions.partition import Partition
 from clearprop.io.partitions.sizes import frame_bytes, partition_bytes
 
-Sized = tuple[Partition, int]
-
-_SWEEP = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
-
 
 class Scratch:
-    """A private folder that is made when first needed, and removed with this object.
+    """A file without a name, which the system removes even if this process is killed.
 
-    It can be as large as the table, and a killed process removes nothing. So a second process
-    waits on a pipe, which closes however this one ends, and then removes the folder.
+    Other processes need a name, so pickling it makes one named copy, and gives that copy's path.
     """
 
-    def new_path(self) -> Path:
-        return self.folder / uuid.uuid4().hex
+    def __init__(self) -> None:
+        self._lock, self._file = threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def spill(self, cells: Cells, name: str) -> Iterator[Partition]:
+        """Write the cells to the file, as one partition or more."""
+        frame, rest = cells.frame, replace(cells, frame=pl.DataFrame())
+        count = max(round(frame_bytes(frame) / partition_bytes(frame.width)), 1)
+        for piece in frame.iter_slices(-(-frame.height // count)) if frame.height else [frame]:
+            data = piece.write_ipc(None, compression="lz4").getvalue()
+            with self._lock:
+                start = self._file.tell()
+                self._file.write(data)
+                self._file.flush()
+            yield SpilledPartition(name=name, file=self, start=start, length=len(data), cells=rest)
+            rest = replace(rest, notes=())
+
+    def open(self, _mode: str) -> mmap.mmap:
+        """Like `Path.open`: each reader has a position of its own."""
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def __reduce__(self) -> tuple[type[Path], tuple[Path]]:
+        with self._lock:
+            return Path, (self._named_copy,)
 
     @cached_property
-    def folder(self) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="clearprop-"))
-        command = [sys.executable, "-I", "-S", "-c", _SWEEP, str(folder)]
-        sweeper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-        weakref.finalize(self, _remove, folder, sweeper, getpid())
-        return folder
+    def _named_copy(self) -> Path:
+        self._folder = tempfile.TemporaryDirectory(prefix="clearprop-")
+        weakref.finalize(self, self._folder.cleanup)
+        self._file.seek(0)
+        with (path := Path(self._folder.name, "rows")).open("wb") as copy:
+            shutil.copyfileobj(self._file, copy)
+        return path
 
 
 @dataclass(frozen=True, kw_only=True)
 class SpilledPartition(Partition):
-    path: Path
-    options: ReadOptions
-    temporary: bool = True
+    file: Scratch | Path
+    start: int
+    length: int
+    cells: Cells
+    """Without their frame."""
 
     def _read(self) -> Cells:
-        return Cells(pl.read_ipc(self.path.read_bytes()), self.options)
-
-
-def spill(cells: Cells, name: str, folder: Path) -> Iterator[Sized]:
-    """Write the cells to the folder, as one partition or more."""
-    frame = cells.frame
-    rows = partition_bytes(frame.width) * frame.height // max(frame_bytes(frame), 1)
-    pieces = max(round(frame.height / max(rows, 1)), 1)
-    for piece in frame.iter_slices(max(-(-frame.height // pieces), 1)):
-        piece.write_ipc(path := folder / uuid.uuid4().hex)
-        yield SpilledPartition(name=name, path=path, options=cells.options), frame_bytes(piece)
-
-
-def _remove(folder: Path, sweeper: subprocess.Popen[bytes], owner: int) -> None:
-    if getpid() == owner:  # not a fork's copy
-        shutil.rmtree(folder, ignore_errors=True)
-        sweeper.kill()
-        sweeper.communicate()
+        if isinstance(self.file, Path) and not self.file.exists():
+            raise InputError(
+                "its temporary copy cannot be found from here; if workers are on other machines, "
+                "set TMPDIR to a folder that they share"
+            )
+        with self.file.open("rb") as file:
+            file.seek(self.start)
+            return replace(self.cells, frame=pl.read_ipc(file.read(self.length)))

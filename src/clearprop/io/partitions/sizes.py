@@ -1,8 +1,12 @@
 """When a table is too large to hold, and how large its partitions are."""
 
 import os
+from typing import IO
 
 import polars as pl
+
+from clearprop.core.messages import InputError
+from clearprop.io.source import magic, size
 
 _VARIABLE = "CLEARPROP_STREAM_BYTES"
 _LARGE_BYTES = 256 << 20
@@ -14,7 +18,7 @@ def large_bytes() -> int:
     """A table whose size is above this is streamed."""
     given = os.environ.get(_VARIABLE, "").strip()
     if given and not given.isdecimal():
-        raise ValueError(f"{_VARIABLE} is a number of bytes, not {given!r}")
+        raise InputError(f"{_VARIABLE} is a number of bytes, not {given!r}")
     return int(given) if given else _LARGE_BYTES
 
 
@@ -23,10 +27,11 @@ def partition_bytes(columns: int = 1) -> int:
     return max(usual, usual * columns // _NARROW_COLUMNS, 1)
 
 
-def text_bytes(start: bytes, length: int) -> int:
-    """The size of a text file of this `length` and `start`: 8 bytes a cell, if that is more."""
+def text_bytes(file: IO[bytes]) -> int:
+    """The size of a text file: its length, or 8 bytes a cell if that is more."""
+    start, length = magic(file, 1 << 16), size(file)
     cells = max(map(start.count, b"\r\n")) + max(map(start.count, b",;\t| "))
-    return max(length, 8 * cells * length // len(start))
+    return max(length, 8 * cells * length // max(len(start), 1))
 
 
 def frame_bytes(frame: pl.DataFrame) -> int:

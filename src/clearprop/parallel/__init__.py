@@ -1,0 +1,1 @@
+"""Where work runs: on the threads of this process, or on a Dask cluster."""

@@ -1,1 +1,0 @@
-"""From a table's columns to an accurate model, with no tuning."""
