@@ -56,6 +56,8 @@ bench-scale: $(VENV)/has-test
 
 bench-tables: $(VENV)/has-bench
 	$(BENCH) benchmarks.tables $(SHARED)
+	$(BENCH) benchmarks.serving $(SHARED)
+	$(BENCH) benchmarks.fitting
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

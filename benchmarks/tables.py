@@ -65,6 +65,7 @@ MODELS = {
     "medium": ours("medium"),
     "high": ours("high"),
     "tuned": ours("medium", tune=True),
+    "ensemble": ours("medium", ensemble=True),
     "compact": ours("medium", compact=True),
 }
 

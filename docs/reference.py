@@ -27,7 +27,13 @@ SECTIONS = {
     ("scikit-learn's MLP", "scikit-learn"): [cp.MLPClassifier, cp.MLPRegressor, cp.SearchCV],
     ("Tables", "tables"): [cp.TableClassifier, cp.TableRegressor, cp.read_table],
     ("Inspecting", "inspecting"): [Trace, GradientCheck, Diagnosis, Page, Replay],
-    ("Saving and exporting", "export"): [cp.save, cp.load, cp.to_onnx, cp.to_sql],
+    ("Saving and exporting", "export"): [
+        cp.save,
+        cp.load,
+        cp.load_predictor,
+        cp.to_onnx,
+        cp.to_sql,
+    ],
     ("PostgreSQL", "postgresql"): [getattr(postgres, name) for name in postgres.__all__],
 }
 RETURNED = [Trace, GradientCheck, Diagnosis, Page, Replay, cp.History, cp.DivergenceError]

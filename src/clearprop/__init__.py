@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from clearprop.columns.typed_table import read_table
     from clearprop.estimators.mlp.classifier import MLPClassifier
     from clearprop.estimators.mlp.regressor import MLPRegressor
-    from clearprop.estimators.saving import load, save
+    from clearprop.estimators.saving import load, load_predictor, save
     from clearprop.estimators.search.cv import SearchCV
     from clearprop.estimators.table.classifier import TableClassifier
     from clearprop.estimators.table.regressor import TableRegressor
@@ -25,6 +25,7 @@ _LAZY = {
     "TableClassifier": "clearprop.estimators.table.classifier",
     "TableRegressor": "clearprop.estimators.table.regressor",
     "load": "clearprop.estimators.saving",
+    "load_predictor": "clearprop.estimators.saving",
     "read_table": "clearprop.columns.typed_table",
     "save": "clearprop.estimators.saving",
     "to_onnx": "clearprop.export.onnx",
@@ -47,6 +48,7 @@ __all__ = [
     "TableClassifier",
     "TableRegressor",
     "load",
+    "load_predictor",
     "read_table",
     "save",
     "to_onnx",

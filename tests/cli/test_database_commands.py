@@ -256,10 +256,11 @@ def test_pg_train_learns_labels(clearprop, url, postgres):
 
 
 def test_export_writes_nothing_unasked(clearprop, tmp_path):
-    cp.save(cp.Network(200, 200, 1), "big.safetensors")
+    cp.save(cp.Network(1000, 1000, 1), "big.safetensors")
     refused = clearprop("export", "big.safetensors", "--to", "sql", "-o", "q.sql", fails=True)
     assert "train with --compact" in refused
     assert not (tmp_path / "q.sql").exists()
+    cp.save(cp.Network(2, 1), "big.safetensors")
     assert 'FROM "big"' in clearprop(
         "export", "big.safetensors", "--to", "sql", "--dialect", "duckdb"
     )

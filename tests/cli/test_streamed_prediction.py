@@ -12,10 +12,10 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics
 
 import clearprop as cp
-from clearprop import model as model_module
 from clearprop.cli import main
 from clearprop.columns.reader import ColumnReader
 from clearprop.columns.typed_table import read_cells
+from clearprop.cpu import serving
 from clearprop.io.frames import frame_cells
 from clearprop.model import Target
 from clearprop.tabular import scores
@@ -79,12 +79,12 @@ def test_predictions_and_notes_are_those_of_the_whole_table(run, source, ending)
     _, notes = run(f"{line} parts.{ending}", streamed=True)
     assert notes == run(f"{line} whole.{ending}", streamed=False)[1]
     assert "4 of its cells, such as 'oops'" in notes[0]
-    assert len(notes) == (2 if source == "csv" else 1)
+    assert len(notes) == 1
     if ending == "parquet":
         assert_frame_equal(pl.read_parquet("parts.parquet"), pl.read_parquet("whole.parquet"))
     else:
         assert Path(f"parts.{ending}").read_bytes() == Path(f"whole.{ending}").read_bytes()
-    assert read_cells(f"parts.{ending}").frame.height == ROWS
+    assert read_cells(f"parts.{ending}").frame.height == ROWS + (source == "csv")  # its empty row
 
 
 @pytest.mark.parametrize("source", ["csv", "parquet"])
@@ -123,17 +123,23 @@ def test_predictions_are_not_written_into_the_folder_that_is_read(run):
 
 
 @pytest.mark.parametrize(
-    ("cell", "message"), [(None, "no value"), ("Paris", "no category that the model knows")]
+    ("name", "cell", "message"),
+    [
+        ("city", None, "column 'city' has no value in any row"),
+        ("city", "Paris", "100% of column 'city' is categories that the model does not know"),
+        ("x", 500, "100% of column 'x' is far outside the range of training"),
+    ],
 )
-def test_a_column_that_tells_the_model_nothing_is_reported(run, cell, message):
-    useless = TABLE.with_columns(city=pl.lit(cell, str))
+def test_a_column_that_is_unlike_trainings_is_reported(run, name, cell, message):
+    useless = TABLE.with_columns(pl.lit(cell, TABLE[name].dtype).alias(name))
     useless.write_csv("useless.csv")
-    message = f"column 'city' has {message} in any row"
-    assert run("predict left useless.csv", streamed=True)[1] == [f"note: {message}"]
-    with pytest.warns(UserWarning, match=message):
-        cp.load("left").predict(useless)
-    pl.concat([useless, TABLE[:1]]).write_csv("one.csv")
-    assert run("predict left one.csv", streamed=True)[1] == []
+    [note] = run("predict left useless.csv", streamed=True)[1]
+    assert message in note
+    for rows in useless, useless.to_pandas(), useless.to_dicts():
+        with pytest.warns(UserWarning, match=message):
+            cp.load("left").predict(rows)
+    pl.concat([useless[:150], TABLE]).write_csv("some.csv")
+    assert run("predict left some.csv", streamed=True)[1] == []
     with warnings.catch_warnings(action="error"):
         cp.load("left").predict(useless[:3])
 
@@ -141,16 +147,16 @@ def test_a_column_that_tells_the_model_nothing_is_reported(run, cell, message):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_limit_prediction_and_change_no_bit(folder, monkeypatch, threads):
     model, cells, asked = cp.load(folder / "left").to_model(), frame_cells(TABLE), set()
-    expected, call = model_outputs(model, cells, ColumnReader()), model_module.Predictor.__call__
+    expected, call = model_outputs(model, cells, ColumnReader()), serving.Predictor.many_rows
 
     def watched(predictor, x, limit):
         asked.add((get_ident(), limit))
         return call(predictor, x, limit)
 
-    monkeypatch.setattr(model_module.Predictor, "__call__", watched)
-    monkeypatch.setattr(model_module, "_CHUNK_ROWS", 1)
-    for chunk_cells in 10**9, 1000:
-        monkeypatch.setattr(model_module, "_CHUNK_CELLS", chunk_cells)
+    monkeypatch.setattr(serving.Predictor, "many_rows", watched)
+    monkeypatch.setattr(serving, "_FEWEST_ROWS", 1)
+    for chunk_cells in 10**9, 640:
+        monkeypatch.setattr(serving, "_CHUNK_CELLS", chunk_cells)
         asked.clear()
         np.testing.assert_array_equal(
             model_outputs(model, cells, ColumnReader(), threads), expected

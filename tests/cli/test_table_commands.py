@@ -20,7 +20,7 @@ INCOME = RNG.uniform(1000, 9000, ROWS).round(2)
 TABLE = pl.DataFrame(
     {
         "customer": np.arange(ROWS) // 4,
-        "left": np.where(INCOME > 5000, "yes", "no"),
+        "left": np.where(INCOME + np.resize([-400, 400], ROWS) > 5000, "yes", "no"),
         "income": INCOME,
         "city": RNG.choice(["Oslo", "Zürich", "Lima"], ROWS),
         "joined": [date(2020, 1, 1) + timedelta(at) for at in range(ROWS)],
@@ -376,3 +376,21 @@ def test_evaluate_weighs_rows(run, fit):
     errors = abs(cp.load("model").predict(TABLE) - INCOME)
     facts = json.loads(run("evaluate model churn.csv --weight customer --json").out)
     assert facts["scores"]["mae"] == pytest.approx(np.average(errors, weights=TABLE["customer"]))
+
+
+def test_predict_answers_every_row_and_copies_cells_exactly(run, fit):
+    fit("churn.csv -t left --drop customer,joined")
+    Path("new.csv").write_text("code,city,income\n1.10,?,high\n,,\n+07,Oslo,2000\n")
+    rows = rows_of(run("predict model new.csv --keep code"))
+    assert [row["code"] for row in rows] == ["1.10", "", "+07"]
+
+
+def test_an_output_replaces_neither_a_model_nor_standard_input(run, fit):
+    fit()
+    Path("other").write_bytes(saved := Path("model").read_bytes())
+    for command in "predict model churn.csv -o", "fit churn.csv -t left --report":
+        assert "holds a model" in run(f"{command} other").err
+    with open("churn.csv", "rb") as piped:
+        command = [*COMMAND, "predict", "model", "-", "-o", "churn.csv"]
+        assert b"also read" in subprocess.run(command, stdin=piped, capture_output=True).stderr
+    assert (Path("other").read_bytes(), pl.read_csv("churn.csv").shape) == (saved, TABLE.shape)

@@ -13,7 +13,6 @@ from clearprop.columns.schema import Column, convert_column, spellings
 from clearprop.io.cells import ReadOptions
 from clearprop.io.names import find_column, unique_names
 from clearprop.io.opening import open_table
-from clearprop.io.spellings import words
 
 NAN, INF = float("nan"), float("inf")
 
@@ -46,6 +45,18 @@ def read_as(column, cells, **options):
         (["8GB", "16 gb", "4"], "number", [8, 16, 4]),
         (["$1,200", "-$5", "($7.50)"], "number", [1200, -5, -7.5]),
         (["45%", "3,5 %"], "number", [45, 3.5]),
+        (["5k", "1.2M", "900", "$2.01bn"], "number", [5000, 1.2e6, 900, 2.01e9]),
+        (["1.8m", "2m", "1.75"], "number", [1.8, 2, 1.75]),
+        (["58:30", "1:00:10", "41:05.5"], "number", [3510, 3610, 2465.5]),
+        (
+            ["0 days 13:58:12", "-1 days +23:00:00", "2 days, 0:00:01"],
+            "number",
+            [50292, -3600, 172801],
+        ),
+        ([" $-  ", "$(1,037.50)", "36.5#", "---"], "number", [0, -1037.5, 36.5, None]),
+        (["$5", "€6", "£7", "$8", "€9"], "category", ["$5", "€6", "£7", "$8", "€9"]),
+        (["14/02/41", "21/06/66"], "date", [datetime(1941, 2, 14), datetime(1966, 6, 21)]),
+        (["14/02/98", "21/06/23"], "date", [datetime(1998, 2, 14), datetime(2023, 6, 21)]),
         (["01", "06", "12"], "number", [1, 6, 12]),
         (["007", "120"], "category", ["007", "120"]),
         (["0", "1", "2", "3+", "3+"], "category", ["0", "1", "2", "3+", "3+"]),
@@ -204,7 +215,7 @@ def test_doubtful_words_are_read_as_in_training(cells, kind, word, key):
 
 def test_spellings_are_the_most_common_ones():
     series = pl.Series("x", ["fire", "Fire ", " Fire", "Not fire", None, "?"])
-    assert spellings(series, infer_column(series)) == {"fire": "Fire", "not fire": "Not fire"}
+    assert spellings(series, infer_column(series).key) == {"fire": "Fire", "not fire": "Not fire"}
 
 
 def test_unusable_columns_and_kinds_are_refused():
@@ -245,7 +256,12 @@ def test_stray_dates_leave_amounts_as_numbers(cells):
     assert infer_column(pl.Series("x", [*cells, *map(str, range(45_000, 45_040))])).kind == "number"
 
 
-@given(st.lists(st.none() | st.text(" \t\0\x1fNnAa/?-É", max_size=4), max_size=6))
-def test_a_few_cells_fold_as_they_do_among_many(cells):
-    few, many = (pl.Series(each, dtype=pl.String) for each in (cells, cells * 501))
-    assert words.fold(few, ["na"]).to_list() == words.fold(many, ["na"]).to_list()[: len(cells)]
+@given(
+    st.lists(st.text("0123456789" * 2 + ".,' -$%€e", max_size=9), min_size=1, max_size=30),
+    st.sampled_from(".,"),
+    st.sampled_from(["", "$", "%", "€", "e"]),
+)
+def test_a_few_numbers_are_read_as_they_are_among_many(cells, mark, unit):
+    column = Column("x", "number", mark, unit)
+    few, many = (convert_column(pl.Series(each), column) for each in (cells, cells * 2001))
+    assert (few.values.to_list(), few.unread * 2001) == (list(many.values[: len(cells)]), many[1])

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from clearprop.columns import encoder as module
-from clearprop.columns.encoder import Encoder, Features, Signal
+from clearprop.columns.encoder import Encoder, Signal
 from clearprop.columns.schema import Column
+from clearprop.core.features import Features
+from clearprop.cpu import encoding
 
 ENCODER = Encoder(
     (Column("x", "number"), Column("city", "category")),
@@ -24,9 +25,6 @@ INPUTS = np.array([[0, -0.25, 0, 0, 1, 6], [-0.25, -0.25, 1, 0, 0, 2], [0.25, 0,
 def test_any_number_of_rows(monkeypatch):
     for at in range(3):
         np.testing.assert_array_equal(ENCODER.encode(ROWS[at].get_columns()), INPUTS[[at]])
-    for name in "_SPAN_CELLS", "_BLOCK_CELLS", "_PIECE_CELLS":
-        monkeypatch.setattr(module, name, 1)
+    monkeypatch.setattr(encoding, "_CELLS_A_CALL", 999)
     order = np.random.default_rng(0).integers(3, size=5000)
     np.testing.assert_array_equal(ENCODER.encode(ROWS[order].get_columns()), INPUTS[order])
-    own = ENCODER.encode(ROWS[order].get_columns(), {2: order.astype(float)})
-    np.testing.assert_array_equal(own[:, -1], 2 * order)

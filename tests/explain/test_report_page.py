@@ -30,7 +30,7 @@ def fit(answers, task, holdout=1 / 3, **options):
 
 
 def predictions(result):
-    return result.scored.table_outputs(result.held_out.columns_for(result.scored.encoder))
+    return result.scored.table_outputs(result.held_out.signals_for(result.scored.encoder))
 
 
 def test_a_classifiers_report_has_scikit_learns_numbers_and_names_as_text(visit):

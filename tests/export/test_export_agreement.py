@@ -11,11 +11,12 @@ import pytest
 from runtimes import largest_gap, numbers_of, run_onnx, run_sql, with_odd_cells
 
 import clearprop as cp
-from clearprop.columns.encoder import FORMULAS, Encoder, Features, Signal
+from clearprop.columns.encoder import Encoder, Signal
 from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column
 from clearprop.core.activations import ACTIVATIONS, HIDDEN
 from clearprop.core.backprop import forward
+from clearprop.core.features import FORMULAS, Features
 from clearprop.io.frames import frame_cells
 from clearprop.io.table import Table
 from clearprop.model import Model, Target

@@ -2,13 +2,15 @@
 
 import numpy as np
 import polars as pl
+import psycopg
 import pytest
 from databases import create_table, quoted
-from runtimes import numbers_of, run_sql
+from runtimes import largest_gap, numbers_of, run_sql
 
 import clearprop as cp
-from clearprop.columns.encoder import Encoder, Features, Signal
+from clearprop.columns.encoder import Encoder, Signal
 from clearprop.columns.schema import Column
+from clearprop.core.features import Features
 from clearprop.export.limits import COMPACT_WEIGHTS, SQL_WEIGHTS
 from clearprop.model import Model, Target
 
@@ -56,14 +58,16 @@ def test_more_features_than_a_select_list_holds(connection, dialect, width, each
 
 
 def test_a_larger_model_is_refused_with_the_way_out(dialect):
-    assert SQL_WEIGHTS[dialect] >= COMPACT_WEIGHTS
+    assert SQL_WEIGHTS >= COMPACT_WEIGHTS
     with pytest.raises(ValueError, match=r"weights.*option compact to True"):
-        cp.to_sql(cp.Network(SQL_WEIGHTS[dialect], 1), "t", dialect)
+        cp.to_sql(cp.Network(SQL_WEIGHTS, 1), "t", dialect)
 
 
 def test_more_outputs_than_a_select_list_holds_are_refused():
-    with pytest.raises(ValueError, match="PostgreSQL allows 1,664"):
+    with pytest.raises(ValueError, match="1,700 columns, and PostgreSQL takes fewer than 1,664"):
         cp.to_sql(cp.Network(1, 1700), "t")
+    with pytest.raises(ValueError, match="1,620 columns, and PostgreSQL takes fewer than 1,600"):
+        cp.to_sql(cp.Network(1, 1620), "t", view="v")
 
 
 def test_odd_names_and_labels_in_a_view(connection, dialect):
@@ -156,3 +160,35 @@ def test_postgres_filters_by_index_and_does_not_compile(postgres):
 def test_bad_settings(keywords, message):
     with pytest.raises(ValueError, match=message):
         cp.to_sql(cp.Network(2, 1), "t", **keywords)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_default_model_runs_in_every_database(connection, dialect):
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame(rng.normal(size=(300, 3))).with_columns(
+        t=pl.Series(rng.integers(1.7e15, 1.72e15, 300)).cast(pl.Datetime("us", "Etc/GMT-9")),
+        code=pl.Series(rng.choice(["250.1", "250.10"], 300), dtype=pl.Categorical),
+    )
+    model = cp.TableRegressor().fit(table, rng.normal(size=300) + table["column_0"].to_numpy())
+    later = (
+        table[:20].with_columns(pl.col("t").dt.replace_time_zone(None)).cast({"code": pl.String})
+    )
+    assert largest_gap(model, table[:20], run_sql(connection, dialect, model, later)) < 1e-5
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SQL_ASCII"])
+def test_a_database_need_not_be_in_utf_8(postgres, address, encoding):
+    cities, rng = ["Århus", "Zürich", "東京", "a\\b"], np.random.default_rng(0)
+    table = pl.DataFrame({"city": cities * 20, "price": [f"€{n}" for n in range(80)]})
+    table = table.with_columns(
+        t=pl.Series(rng.integers(1.7e15, 1.72e15, 80)).cast(pl.Datetime("us", "Europe/Oslo"))
+    )
+    model = cp.TableRegressor(compact=True, epochs=2).fit(table, rng.normal(size=80))
+    later = pl.DataFrame({"city": ["ÅRHUS\xa0", "zürich", "a\\b"], "price": ["5", "é", None]})
+    later = later.with_columns(t=pl.lit("2024-07-01 12:00"))
+    postgres.execute(f"CREATE DATABASE {encoding} ENCODING '{encoding}' TEMPLATE template0")
+    place = {"dbname": encoding.lower(), "client_encoding": "UTF8"}
+    with psycopg.connect(address, autocommit=True, **place) as other:
+        found = run_sql(other, "postgres", model, later)
+    with pytest.warns(UserWarning, match="could not be read"):
+        assert largest_gap(model, later, found) < 1e-5

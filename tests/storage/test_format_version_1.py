@@ -8,6 +8,7 @@ import json
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,9 @@ from safetensors import safe_open
 
 import clearprop as cp
 from clearprop.cli.examples import pixel_digits
-from clearprop.columns.encoder import Encoder, Features, Signal
+from clearprop.columns.encoder import Encoder, Signal
 from clearprop.columns.schema import Column
+from clearprop.core.features import Features
 from clearprop.model import Model, Target
 from clearprop.storage.file import Saved, read, write
 
@@ -104,7 +106,7 @@ def test_each_kind_of_fitted_model_answers_as_it_did(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_same_model_is_still_written_the_same(name, tmp_path):
+def test_version_2_adds_only_these_fields(name, tmp_path):
     """A field that is added to a dataclass, or renamed, must not slip into the format."""
     old, new = FOLDER / f"{name}.safetensors", tmp_path / "new"
     if name == "table":
@@ -112,7 +114,16 @@ def test_the_same_model_is_still_written_the_same(name, tmp_path):
         write(replace(saved, model=replace(table_model(), networks=saved.model.networks)), new)
     else:
         cp.save(cp.load(old), new)
-    assert contents(new) == contents(old)
+    expected, tensors = contents(old)
+    expected |= {"version": "2", "sha256": ANY}
+    expected["model"]["header_rows"] = 1
+    encoder = expected["model"]["encoder"] or {}
+    for column in encoder.get("columns", ()):
+        column |= dict.fromkeys(["multiples", "minutes", "verbatim"], False)
+        column |= {"first_year": 1969, "zone": ""}
+    for signal in encoder.get("signals", ()):
+        signal |= {"bounds": [], "unusual_share": 1}
+    assert contents(new) == (expected, tensors)
 
 
 if __name__ == "__main__":

@@ -150,7 +150,7 @@ BIASES = "networks.0.biases.0"
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h, t, m: m.update(version="2"), "version 2.*upgrade"),
+        (lambda h, t, m: m.update(version="3"), "version 3.*upgrade"),
         (lambda h, t, m: t.pop(BIASES), "no tensor"),
         (lambda h, t, m: t.update({BIASES: t[BIASES].astype(float)}), "no tensor"),
         (lambda h, t, m: t.update({BIASES: t[BIASES] * np.nan}), "NaN"),
@@ -171,9 +171,36 @@ BIASES = "networks.0.biases.0"
 )
 def test_parts_that_do_not_fit_are_refused(path, change, message):
     cp.save(cp.TableClassifier(epochs=1, layers=[3], effort="low").fit(X, LABELS), path)
+    rewrite(path, lambda h, t, m: m.update(version="1") or m.pop("sha256"))  # It has no checksum.
     rewrite(path, change)
     with pytest.raises(ValueError, match=message):
         cp.load(path)
+
+
+def test_any_flipped_bit_is_noticed(path):
+    cp.save(net := cp.Network(2, 1, seed=0), path)
+    whole = path.read_bytes()
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        with pytest.raises(ValueError, match=r"damaged|not a clearprop model|version"):
+            cp.load(path)
+    assert path.stat().st_size > net.weights[0].nbytes
+
+
+def test_a_file_that_cannot_be_replaced_does_not_cost_the_new_one(path, monkeypatch):
+    cp.save(cp.Network(2, 1), path)
+    rename = type(path).replace
+
+    def held_open(self, target):
+        if target == path:
+            raise PermissionError(13, "Access is denied")
+        return rename(self, target)
+
+    monkeypatch.setattr(type(path), "replace", held_open)
+    with pytest.raises(PermissionError, match="kept as") as caught:
+        cp.save(cp.Network(3, 1), path)
+    assert cp.load(caught.value.strerror.partition("kept as ")[2]).weights[0].shape == (1, 3)
+    assert cp.load(path).weights[0].shape == (1, 2)
 
 
 def test_a_failed_save_leaves_the_old_file(path):

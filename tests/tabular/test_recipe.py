@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from clearprop.columns import fitting
 from clearprop.columns.schema import convert_column
 from clearprop.io.opening import open_table
 from clearprop.tabular import blending, recipe
@@ -22,7 +21,9 @@ def fit(table, answers, weights=None, **options):
 
 def outputs(model, table):
     table, columns = pl.DataFrame(table), model.encoder.columns
-    return model.table_outputs([convert_column(table[c.name], c).values for c in columns])
+    return model.table_outputs(
+        model.encoder.numbers([convert_column(table[c.name], c).values for c in columns])
+    )
 
 
 @pytest.fixture
@@ -168,18 +169,19 @@ def test_options_shape_the_model(rng):
     table, answers = {f"x{i}": rng.random(300) for i in range(30)}, rng.integers(2, size=300)
     model = fit(table, answers, effort="medium", layers=(7, 5), epochs=3)
     assert {network.architecture.sizes[1:] for network in model.networks} == {(7, 5, 2)}
-    assert {len(run["loss"]) for run in model.about["histories"]} == {3}
+    assert {len(run["loss"]) for run in model.about["teacher_histories"]} == {3}
     [network] = fit(table, answers, max_weights=3000).networks
     assert 2500 < sum(array.size for array in (*network.weights, *network.biases)) <= 3000
     hurried = fit(table, answers, effort="high", time_limit=1e-6)
-    assert max(len(run["loss"]) for run in hurried.about["histories"]) == 1
+    assert (
+        max(
+            len(run["loss"])
+            for run in hurried.about.get("teacher_histories", hurried.about["histories"])
+        )
+        == 1
+    )
     with pytest.raises(ValueError, match="the limit is"):
         fit(table, answers, layers=(10**5, 10**5))
-
-
-def test_a_large_table_gets_fewer_ramps(rng, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_CELLS", 20_000)
-    assert 10 < fit({"x": rng.random(1000)}, rng.random((1000, 1))).encoder.width <= 20
 
 
 def test_folds_spread_classes(rng, folds):

@@ -26,7 +26,7 @@ def seen(monkeypatch):
     datasets, learn = [], rounds._learn
 
     def spy(member, snapshot, data, *rest):
-        if member.fold == 0 and member.view.factors is None:
+        if member.fold == 0 and not member.style.sharp:
             datasets.append(data)
         return learn(member, snapshot, data, *rest)
 
@@ -56,7 +56,7 @@ def test_an_epoch_has_each_row_once_and_a_shard_has_rows_from_all_over(people, s
     shards = [(data.targets[data.rows, 0] * scale + centre).round() for data in seen]
     rows = np.concatenate(shards)
     assert len(np.unique(rows)) == len(rows)
-    assert len(people) - len(rows) == pytest.approx(4000 / 5, rel=0.1)  # Its fold of the sample.
+    assert len(people) - len(rows) == pytest.approx(4000 / 8, rel=0.1)  # Its fold of the sample.
     assert len(shards) == 4
     for shard in shards:
         assert np.histogram(shard, 8, (0, len(people)))[0].min() > 0.8 * len(shard) / 8
@@ -176,7 +176,7 @@ def test_what_can_only_be_memorised_earns_no_score(fit, together):
     facts = fit("t.parquet", "-t", "y", *option, "--no-refit", "--epochs", 8)
     assert facts["streamed"]
     assert facts["scores"]["accuracy"] < 0.7
-    for curves in cp.load("model").model_.about["histories"]:
+    for curves in cp.load("model").model_.about["teacher_histories"]:
         assert curves["loss"][-1] < 0.5 < curves["validation_loss"][-1]
 
 
@@ -189,7 +189,7 @@ def test_a_category_scored_by_its_target_does_not_give_rows_their_own_answers():
     table = table.with_columns(note=pl.lit("-" * 200))
     model = cp.TableRegressor(**QUICK, kinds={"code": "category"}).fit(table.lazy(), "y").model_
     assert "code (score)" in model.encoder.names
-    assert min(curves["loss"][-1] for curves in model.about["histories"]) > 0.46  # Of 0.5.
+    assert min(curves["loss"][-1] for curves in model.about["teacher_histories"]) > 0.46  # Of 0.5.
 
 
 def test_the_latest_rows_are_held_out_and_then_learnt_too(fit, people, seen):
@@ -202,7 +202,7 @@ def test_the_latest_rows_are_held_out_and_then_learnt_too(fit, people, seen):
     assert learnt + facts["rows_held_out"] == facts["rows_learnt"] == len(people)
     assert facts["rows_scored"] < facts["rows_held_out"]
     assert facts["baseline"]["mae"] == pytest.approx(len(people) / 20, rel=0.03)
-    assert sum(map(len, seen)) == pytest.approx(learnt + len(people) - 1.75 * 800, abs=150)
+    assert sum(map(len, seen)) == pytest.approx(learnt + len(people) - 1.75 * 500, abs=150)
 
 
 def test_later_rows_of_new_groups_are_held_out(fit, people):
@@ -237,7 +237,7 @@ def test_a_folder_with_gaps_and_strays_is_told_of_once(fit, people):
 def test_a_time_limit_shortens_the_schedule(fit, people):
     people.write_parquet("t.parquet")
     assert fit("t.parquet", "-t", "kind", "--epochs", 100_000, "--time-limit", 1)["streamed"]
-    assert len(cp.load("model").model_.about["histories"][0]["loss"]) < 10_000
+    assert len(cp.load("model").model_.about["teacher_histories"][0]["loss"]) < 10_000
 
 
 def test_tuning(people):

@@ -33,7 +33,7 @@ def test_it_learns_more_where_there_is_more_to_learn(monkeypatch):
         return side_by_side(runs, *rest, **keywords)
 
     monkeypatch.setattr(ensemble, "side_by_side", noting)
-    model, usual = tuned(700), tuned(700, tune=False)
+    model, usual = tuned(700, ensemble=True), tuned(700, tune=False, ensemble=True)
     errors = [np.std(each.predict(X[700:]) - WAVES[700:]) for each in (model, usual)]
     assert errors[0] < 0.8 * errors[1]
     assert rounds == [2 * 5, 8 * 5, 2 * 5]
@@ -55,7 +55,9 @@ def test_luck_does_not_replace_the_recipe_but_merit_does(edge, replaced):
 
     add([SMOOTH])
     usual, made_up = {groups[0]: 1.0}, object.__new__(ensemble.Ensemble)
-    vars(made_up).update(candidates=groups, add=add, _y=answers, _weights=np.ones(300))
+    vars(made_up).update(
+        candidates=groups, add=add, _checked=None, _y=answers, _weights=np.ones(300)
+    )
     made_up._options = FitOptions(effort="low")
     best, facts = tuning.tune(made_up, usual, made_up._options, None)
     assert min(each["loss"] for each in facts["candidates"]) < facts["recipe_loss"]

@@ -273,3 +273,10 @@ def test_the_inputs_scales_carry_on_until_the_first_layer_is_edited():
     pieces.weights[0] = np.full((7, 5), 3)
     pieces.train(X, Y, epochs=1, **keywords | {"optimizer": cp.Adam(1e-9)})
     np.testing.assert_allclose(pieces.weights[0], 3, rtol=1e-6)
+
+
+def test_lbfgs_carries_on_to_a_loss_that_it_can_reach():
+    x = np.linspace(-1, 1, 50)
+    net = cp.Network(1, 8, 1, activation="tanh", output="identity", dtype="float64", seed=0)
+    history = net.train(x, x**2, optimizer=cp.LBFGS(), until=1e-8, epochs=10_000)
+    assert history.stopped == "until"

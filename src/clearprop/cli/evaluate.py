@@ -34,7 +34,7 @@ def evaluate(
     from clearprop.tabular.evaluation import evaluate_table
 
     model = read_model(model_file)
-    table = open_input(file, reading, model)
+    table = open_input(file, reading, model, scoring=True)
     found = evaluate_table(model, table, find_columns(table.header, target or ()), weight, threads)
     if as_json:
         print_json(found._asdict())

@@ -47,7 +47,7 @@ def explain(
         raise ValueError("--row and --target need a FILE")
     alone, row = row is not None, row or 0
     output = output or Path(f"{model_file.stem}-explained.html")
-    check_outputs([output], filter(None, [model_file, file]))
+    check_outputs([output], [model_file, file] if file else [model_file])
     model, note = read_model(model_file), ""
     if file is None:
         zeros = np.zeros((1, model.networks[0].architecture.sizes[0]))

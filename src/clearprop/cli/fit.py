@@ -83,7 +83,10 @@ def fit(
     ] = None,
     epochs: Annotated[int | None, training_option("Passes over the rows.", min=1)] = None,
     compact: Annotated[
-        bool, training_option("Small enough to export as SQL.", "--compact")
+        bool, training_option("A smaller network, for short SQL.", "--compact")
+    ] = False,
+    ensemble: Annotated[
+        bool, training_option("Keep all the networks, and not one that they teach.", "--ensemble")
     ] = False,
     seed: Annotated[int, training_option("Fixes the split and the training.", min=0)] = 0,
     threads: Annotated[int | None, training_option("The most threads to use.", min=1)] = None,
@@ -112,6 +115,7 @@ def fit(
     chosen: dict[str, Any] = {
         "effort": effort,
         "tune": tune,
+        "ensemble": ensemble,
         "time_limit": time_limit,
         "layers": None if layers is None else layer_sizes(layers),
         "epochs": epochs,
@@ -130,7 +134,7 @@ def fit(
     )
     path = output or Path(f"{_stem(file, reading)}.safetensors")
     checkpoint_path = Path(f"{_stem(file, reading) if is_stream(path) else path}.checkpoint")
-    check_outputs([path, report, checkpoint_path], [file])
+    check_outputs([path, report, checkpoint_path], [file], model=path)
     checkpoint = Checkpoint(checkpoint_path, resume)
     if resume and not checkpoint_path.exists():
         Note(f"there is no checkpoint {checkpoint_path}, so the fit starts afresh").warn()
@@ -143,9 +147,11 @@ def fit(
             summary.print_plan(parsed, facts["columns"])
 
     facts: dict[str, Any] = {}
+    codes = [text.removesuffix("=category") for text in kind or () if text.endswith("=category")]
+    codes += [*(target or ())] * (task == "classification") + [group or ""]
     with checkpoint:
         with connected(scheduler, device) if scheduler else nullcontext():
-            header = (table := open_input(file, reading)).header
+            header = (table := open_input(file, reading, as_text=codes)).header
             weight, group, time = (n and header.series(n).name for n in (weight, group, time))
             targets, kinds = TargetOptions(_targets(header, target), task), _kinds(header, kind)
             roles = Roles(targets, weight, group, time, find_columns(header, drop or ()), kinds)

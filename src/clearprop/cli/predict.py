@@ -61,23 +61,26 @@ def predict(
 
     import polars as pl
 
+    from clearprop.export.computation import output_count
     from clearprop.io.names import unique_names
     from clearprop.io.spool import FrameSpool
     from clearprop.io.writing import table_format, write_table
     from clearprop.tabular.prediction import predict_table
 
     output = None if output == "-" else output
-    if destination := _destination(file, output, into, replace, reading):
-        destination.check()
-    else:
+    if not (destination := _destination(file, output, into, replace, reading)):
         format = table_format(output, as_json)
         check_outputs([output], [model_file, file])
     model = read_model(model_file)
     if probabilities and model.target.task == "regression":
         raise ValueError("this model predicts numbers, so it has no probabilities")
-    table, rows = open_input(file, reading, model), 0
+    if destination:
+        answers, chances = titles(model.target, output_count(model))
+        destination.check(len(keep or ()) + len(answers) + probabilities * len(chances))
+    table, rows = open_input(file, reading, model, keep or ()), 0
     kept = find_columns(table.header, keep or ())
-    with FrameSpool() as results:
+    from_text = table.header.options.format in ("csv", "xlsx", "jsonl")
+    with FrameSpool(kept if from_text else ()) as results:
         for cells, outputs in predict_table(model, table, threads):
             columns = [*map(cells.series, kept), *_predictions(model, outputs, probabilities)]
             names, rows = unique_names(column.name for column in columns), rows + len(outputs)

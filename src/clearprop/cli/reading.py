@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -37,6 +37,8 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "encoding": (str, "--encoding", "The text encoding, such as cp1252."),
     "separator": (str, "--separator", "The character between cells, or tab."),
     "header": (bool, "--header/--no-header", "Whether the first row holds names."),
+    "skip_lines": (int, "--skip-lines", "How many lines lie above the table."),
+    "header_rows": (int, "--header-rows", "How many rows the header has."),
     "decimal": (str, "--decimal", "The decimal mark: a point or a comma."),
     "day_first": (bool, "--day-first/--month-first", "What 01/02/2024 means."),
     "sheet": (str, "--sheet", "The workbook's sheet."),
@@ -80,17 +82,26 @@ def layer_sizes(typed: str) -> tuple[int, ...]:
         raise ValueError(f"--layers takes sizes, as in 256,128, not {typed!r}") from None
 
 
-def open_input(file: str, reading: Reading, model: Model | None = None) -> Table:
+def open_input(
+    file: str,
+    reading: Reading,
+    model: Model | None = None,
+    as_text: Sequence[str] = (),
+    scoring: bool = False,
+) -> Table:
     """The table to fit to, or for `model` to predict. A large one stays where it is."""
     from clearprop.io.cells import ReadOptions
     from clearprop.io.opening import open_table
     from clearprop.io.table import Table
+    from clearprop.tabular.prediction import options_for
 
     if reading["separator"] in ("tab", "\\t"):
         reading = reading | {"separator": "\t"}
     fields = dict(reading)
     source = [fields.pop(name) for name in ("table", "query", "schema")]
-    options = ReadOptions(**fields, expected=model.input_names if model else ())
+    exact = (name for text in as_text if text for name in (text, *text.split(",")))
+    options = ReadOptions(**fields, as_text=tuple(exact))
+    options = options_for(model, options, scoring) if model else options
     if is_database(file, reading):
         return Table.of(read_database(file, options, *source))
     return open_table(sys.stdin.buffer if file == "-" else file, options)

@@ -49,6 +49,8 @@ def result_facts(result: FitResult, rows: int) -> dict[str, Any]:
     about = result.model.about
     facts = {n: about.get(n) for n in ("left_out", "tuning", "rows_held_out", "scores", "baseline")}
     return facts | {
+        "networks": len(result.model.networks),
+        "distillation": about.get("distillation"),
         "rows_without_target": rows - result.usable_rows,
         "rows_scored": len(result.held_out),
         "rows_before_scoring": result.scored.about["rows"],

@@ -5,52 +5,42 @@ A column gives one or more *signals*, each a float64 number a row. A signal give
 encode exactly as NumPy does.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
-from clearprop.core.expression import Expr, maximum, minimum, sqrt, variable, where
-
-x, missing, start, slope = map(variable, ["x", "missing", "start", "slope"])
-
-FORMULAS: dict[str, Expr] = {
-    # Nearly x in the bulk, and never beyond ±3, so outliers do no harm.
-    "smooth": x / sqrt(1 + x * x * (1 / 9)),
-    # What "smooth" flattens, for a column whose long tail holds real values.
-    "tails": minimum(maximum(x * slope, -6), 6),
-    # Steps between quantiles, with which a network can draw sharp thresholds as trees do.
-    "ramps": 0.5 * minimum(maximum((x - start) * slope, 0), 1) - 0.25,
-    "one_hot": where(abs(x - start) < 0.5, 1, 0),
-    "missing": missing,
-}
-"""`x` is the centred signal, or 0 where `missing` is 1. `start` and `slope` vary by feature."""
-
-FARTHEST = 1e6
-"""The centred signal is clipped to plus or minus this, so that no target can overflow."""
+from clearprop.core.features import CENTRED, Features
+from clearprop.cpu.encoding import Encoding
+from clearprop.io.coded import Coded
 
 Part = Literal["value", "lookup", "month", "day", "weekday", "hour"]
-
-_BLOCK_CELLS, _PIECE_CELLS = 2**19, 2**16
-"""Inputs that are made together, and that a formula takes at once. Both stay in the cache."""
-_SPAN_CELLS = 2**22
-"""Signals' numbers that are held at once."""
-_FEW_CELLS = 2000
+type Values = pl.Series | Coded
+"""A column as `convert_column` gives it. A column of categories may also be its coded keys."""
 
 
-@dataclass(frozen=True)
-class Features:
-    formula: str
-    """A key of `FORMULAS`."""
-    starts: tuple[float, ...] = (0.0,)
-    """One for each feature."""
-    slopes: tuple[float, ...] = ()
+def date_part(part: Part, seconds: Any, floor: Callable[[Any], Any]) -> Any:
+    """In plain arithmetic, which serves for a number, an array, ONNX and SQL alike."""
+
+    def remainder(number: Any, divisor: int) -> Any:
+        return number - divisor * floor(number / divisor)
+
+    if part == "hour":
+        return remainder(floor(seconds / 3600), 24)
+    days = floor(seconds / 86_400)
+    if part == "weekday":
+        return remainder(days + 3, 7) + 1
+    # Counted from 1 March of the year 0, leap days come last in each cycle of the calendar.
+    in_century = floor(remainder(4 * (days + 719_468) + 3, 146_097) / 4)
+    fifths = 5 * floor(remainder(4 * in_century + 3, 1461) / 4) + 2
+    if part == "month":
+        return remainder(floor(fifths / 153) + 2, 12) + 1
+    return floor(remainder(fifths, 153) / 5) + 1
 
 
 @dataclass(frozen=True)
@@ -72,6 +62,10 @@ class Signal:
     keys: tuple[str, ...] = ()
     values: tuple[float, ...] = ()
     otherwise: float = 0.0
+    bounds: tuple[float, ...] = ()
+    """A value below the first or above the second is far from those of training."""
+    unusual_share: float = 1.0
+    """Of training's rows: those beyond the bounds, or of a category that is not among the keys."""
 
     @property
     def width(self) -> int:
@@ -81,72 +75,28 @@ class Signal:
     def lookup(self) -> dict[str | None, float]:
         return {None: np.nan, **dict(zip(self.keys, self.values, strict=True))}
 
-    def numbers(self, cells: pl.Series) -> Array:
-        """(rows,) float64, NaN where missing, from a column as `convert_column` gives it."""
+    def numbers(self, cells: Values) -> Array:
+        """(rows,) float64, NaN where missing."""
         if self.part == "lookup":
-            if len(cells) < _FEW_CELLS + len(self.keys):  # Polars would index the keys anew.
-                values = map(self.lookup.get, cells.to_list(), repeat(self.otherwise))
-                return np.fromiter(values, float, len(cells))
-            found = cells.replace_strict(
-                self.keys, self.values, default=self.otherwise, return_dtype=pl.Float64
-            )
-            cells = found.set(cells.is_null(), None) if cells.has_nulls() else found
-        elif self.part != "value":
-            cells = getattr(cells.dt, self.part)()
-        elif cells.dtype.is_temporal():
-            cells = cells.dt.epoch("us") / 1e6
-        return cells.cast(pl.Float64).to_numpy()
+            keys = cells if isinstance(cells, Coded) else Coded.of(cells)
+            return keys.map(lambda key: self.lookup.get(key, self.otherwise)).array()
+        assert isinstance(cells, pl.Series)
+        numbers: Array = cells.to_physical().cast(pl.Float64).to_numpy()
+        if not cells.dtype.is_temporal():
+            return numbers
+        if self.part == "value":
+            return numbers / 1e6
+        return np.asarray(date_part(self.part, numbers / 1e6, np.floor))
 
     def centred(self, numbers: Array) -> Array:
-        return _centred(numbers, self.centre, self.scale)
+        return CENTRED(x=numbers, centre=self.centre, scale=self.scale)
 
-
-def _centred(numbers: Array, centre: Array | float, scale: Array | float) -> Array:
-    with np.errstate(over="ignore"):
-        return np.clip((numbers - centre) / scale, -FARTHEST, FARTHEST)
-
-
-class Expansion:
-    """From signals to their features. A formula takes many signals at once, so one row is quick."""
-
-    def __init__(self, signals: Sequence[Signal]) -> None:
-        self._centres, self._scales = np.array([(s.centre, s.scale) for s in signals]).T[..., None]
-        features: dict[str, list[tuple[int, int, float, float]]] = {}
-        self.width = 0
-        for source, signal in enumerate(signals):
-            for group in signal.features:
-                for pair in zip(group.starts, group.slopes or repeat(0.0), strict=False):
-                    features.setdefault(group.formula, []).append((self.width, source, *pair))
-                    self.width += 1
-        self._features = {
-            name: [np.array(field) for field in zip(*own, strict=True)]
-            for name, own in features.items()
-        }
-
-    def encode(self, numbers: Array, out: Array) -> None:
-        """Fill `out`, (rows, width), from the (signals, rows) `numbers`."""
-        for rows in self.blocks(len(out)):
-            self.expand(_centred(numbers[:, rows], self._centres, self._scales), out[rows])
-
-    def blocks(self, rows: int) -> list[slice]:
-        step = max(_BLOCK_CELLS // self.width, 64) | 1  # A power of two would transpose slowly.
-        return [slice(first, first + step) for first in range(0, rows, step)]
-
-    def expand(self, centred: Array, out: Array) -> None:
-        """Fill `out`, (rows, width), from `centred`, (signals, rows), and in its precision."""
-        absent, step = np.isnan(centred), max(_PIECE_CELLS // len(out), 1)
-        centred = np.where(absent, 0, centred)
-        features = np.empty(out.shape[::-1], out.dtype)  # On its side, NumPy's loops are long.
-        for name, fields in self._features.items():
-            for first in range(0, len(fields[0]), step):
-                places, sources, starts, slopes = (each[first : first + step] for each in fields)
-                features[places] = FORMULAS[name](
-                    x=centred[sources],
-                    missing=absent[sources],
-                    start=starts[:, None].astype(centred.dtype),
-                    slope=slopes[:, None].astype(centred.dtype),
-                )
-        out[:] = features.T
+    def unusual(self, numbers: Array) -> Array:
+        """(rows,): which of its numbers are unlike training's."""
+        if self.part == "lookup":
+            return np.asarray(numbers == self.otherwise)
+        low, high = self.bounds or (-np.inf, np.inf)
+        return np.asarray((numbers < low) | (numbers > high))
 
 
 @dataclass(frozen=True)
@@ -162,8 +112,8 @@ class Encoder:
         return sum(signal.width for signal in self.signals)
 
     @cached_property
-    def expansion(self) -> Expansion:
-        return Expansion(self.signals)
+    def encoding(self) -> Encoding:
+        return Encoding((each.centre, each.scale, each.features) for each in self.signals)
 
     @property
     def sources(self) -> Array:
@@ -198,19 +148,10 @@ class Encoder:
                 names.append(name if group.formula == "smooth" else f"{name} {group.formula}")
         return names
 
-    def encode(self, columns: Sequence[pl.Series], own: Mapping[int, Array] | None = None) -> Array:
-        """(rows, width) float32, from each of `self.columns` as `convert_column` gives it.
+    def numbers(self, columns: Sequence[Values]) -> list[Array]:
+        """Each signal's (rows,) numbers, from the values of `self.columns`."""
+        return [signal.numbers(columns[signal.column]) for signal in self.signals]
 
-        `own` has numbers to take in place of some signals'.
-        """
-        inputs = np.empty((len(columns[0]), self.width), np.float32)
-        step = max(_SPAN_CELLS // len(self.signals), 2048)
-        for first in range(0, len(inputs), step):
-            rows = slice(first, first + step)
-            cells = columns if len(inputs) <= step else [each[rows] for each in columns]
-            numbers = [
-                own[at][rows] if own and at in own else signal.numbers(cells[signal.column])
-                for at, signal in enumerate(self.signals)
-            ]
-            self.expansion.encode(np.array(numbers), inputs[rows])
-        return inputs
+    def encode(self, columns: Sequence[Values]) -> Array:
+        """(rows, width) float32. Training and prediction have no need of this matrix."""
+        return self.encoding.rows(self.numbers(columns)).dense(self.encoding.order.argsort())

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from clearprop.columns.encoder import Encoder, Features, Part, Signal
-from clearprop.columns.profile import Unused, why_useless
+from clearprop.columns.encoder import Encoder, Part, Signal
+from clearprop.columns.profile import Unused
 from clearprop.columns.schema import Column
-from clearprop.core.arrays import Array, require_memory
+from clearprop.core.arrays import Array
+from clearprop.core.features import Features
 from clearprop.core.messages import InputError
+from clearprop.io.coded import Coded
 
-MOST_CELLS = 150_000_000
-"""Ramps and one-hot features are thinned until the encoded table has no more numbers than this."""
 _FEWEST_CATEGORIES = 4
 _SAMPLE = 50_000
 _SCORES, _SCORE_FOLDS, _PRIOR_ROWS = 10, 5, 10
@@ -43,11 +43,9 @@ class FeatureLimits:
 @dataclass(frozen=True)
 class Encoded:
     encoder: Encoder
-    inputs: Array
-    """(rows, encoder.width): the training rows."""
+    signals: list[Array]
+    """Each one's (rows,) numbers. A row's target means come from the other folds."""
     unused: list[Unused]
-    out_of_fold: dict[int, Array]
-    """By the index of a signal of target means: its (rows,) numbers, each from the other folds."""
 
 
 def fit_encoder(
@@ -56,7 +54,7 @@ def fit_encoder(
     targets: Array,
     weights: Array | None,
     fold_keys: Array,
-    sampled: float,
+    reasons: Sequence[Unused | None],
     limits: FeatureLimits,
 ) -> Encoded:
     """Fit an encoder to the converted `values` of `columns`, and encode them.
@@ -68,12 +66,8 @@ def fit_encoder(
         targets: (rows,) indices of labels, or (rows, outputs) numbers.
         weights: (rows,) factors on each row's loss.
         fold_keys: (rows,) integers whose remainders are the folds.
-        sampled: The share of the table that these rows are.
+        reasons: For each column, why it is to be left out, if it is.
     """
-    rows = len(targets)
-    reasons = [why_useless(*pair, sampled) for pair in zip(columns, values, strict=True)]
-    if len(columns) == 1 and columns[0].kind == "number" and values[0].n_unique() > 1:
-        reasons = [None]  # Alone, even a row number is what the user wants a curve over.
     unused = [reason for reason in reasons if reason]
     kept = [at for at, reason in enumerate(reasons) if not reason]
     if not kept:
@@ -89,15 +83,17 @@ def fit_encoder(
     while True:
         planned = [pair for index, at in enumerate(kept) for pair in signals(index, at)]
         encoder = Encoder(tuple(columns[at] for at in kept), tuple(s for s, _ in planned))
-        excess = encoder.width / min(limits.inputs, MOST_CELLS / rows)
+        excess = encoder.width / limits.inputs
         if excess <= 1 or (limits.ramps == 0 and limits.categories == _FEWEST_CATEGORIES):
             break
         categories = max(int(limits.categories / excess**0.5), _FEWEST_CATEGORIES)
         limits = replace(limits, ramps=int(limits.ramps / excess), categories=categories)
 
-    require_memory(4 * encoder.width * rows, "The encoded table")
-    own = {at: numbers for at, (_, numbers) in enumerate(planned) if numbers is not None}
-    return Encoded(encoder, encoder.encode([values[at] for at in kept], own), unused, own)
+    numbers = [
+        signal.numbers(values[kept[signal.column]]) if own is None else own
+        for signal, own in planned
+    ]
+    return Encoded(encoder, numbers, unused)
 
 
 def _missing_flag(cells: pl.Series) -> tuple[Features, ...]:
@@ -115,6 +111,7 @@ def _number_signals(index: int, cells: pl.Series, ramps: int) -> Iterator[Signal
         numbers = numbers[~np.isnan(numbers)]
         if part == "value":
             signal = _spread(signal, numbers, ramps)
+            signal = signal if is_date else _bounded(signal, numbers)  # Later dates are expected.
             yield replace(signal, features=signal.features + _missing_flag(cells))
         elif numbers.min() < numbers.max():
             yield _spread(signal, numbers, min(3 * ramps, 31))
@@ -140,6 +137,17 @@ def _spread(signal: Signal, numbers: Array, ramps: int) -> Signal:
     return replace(signal, features=tuple(features))
 
 
+def _bounded(signal: Signal, numbers: Array) -> Signal:
+    """With bounds that cents would pass if the column had been in dollars, and the reverse."""
+    low, high = np.quantile(numbers, [0.01, 0.99], method="nearest").tolist()
+    if not 0 < (span := high - low) < 1e300:
+        return signal
+    signal = replace(
+        signal, bounds=(max(low - span, low / 3) if low > 0 else low - span, high + span)
+    )
+    return replace(signal, unusual_share=float(signal.unusual(numbers).mean()))
+
+
 def _quantiles(values: Array, counts: Array, parts: int) -> Array:
     """(parts + 1,): the sorted `values` that divide their `counts` evenly, from first to last."""
     reached = np.cumsum(counts)
@@ -156,17 +164,26 @@ def _category_signals(
     weights: Array | None,
     fold_keys: Array,
 ) -> Iterator[tuple[Signal, Array | None]]:
-    counts = cells.drop_nulls().rename("key").value_counts().sort("count", "key", descending=True)
-    keys, repeated = counts["key"].to_list(), int((counts["count"] > 1).sum())
+    coded = Coded.of(cells)
+    counts = coded.counts()
+    del counts[None]
+    keys = sorted(counts, key=lambda key: (counts[key], key), reverse=True)
+    repeated = sum(count > 1 for count in counts.values())
+
+    def keyed(signal: Signal, keys: Sequence[str], values: Sequence[float]) -> Signal:
+        others = 1 - sum(map(counts.__getitem__, keys)) / counts.total()
+        return replace(signal, keys=tuple(keys), values=tuple(values), unusual_share=others)
+
     # A value met once stays without a feature, which teaches the network what unseen ones mean.
     hot = tuple(keys[: min(max(repeated, 1), limits.categories)])
     numbers = tuple(map(float, range(1, len(hot) + 1)))
     features = Features("one_hot", numbers), *_missing_flag(cells)
-    yield Signal(index, "lookup", features, keys=hot, values=numbers), None
+    yield keyed(Signal(index, "lookup", features), hot, numbers), None
     if repeated <= limits.categories:
         return
 
-    codes = cells.replace_strict(keys, range(len(keys)), default=len(keys)).to_numpy()
+    places = {key: at for at, key in enumerate([*keys, None])}
+    codes = np.take([places.get(key, 0) for key in coded.cells], coded.codes)
     absent, folds = cells.is_null().to_numpy(), fold_keys % _SCORE_FOLDS
     weights = np.ones(len(cells)) if weights is None else weights / weights.mean()
     cell, shape = codes * _SCORE_FOLDS + folds, (len(keys) + 1, _SCORE_FOLDS)
@@ -181,8 +198,7 @@ def _category_signals(
         if scale := means[~absent].std().item():
             scores = tuple((all_sums / (all_rows + _PRIOR_ROWS))[:repeated, 0].tolist())
             signal = Signal(index, "lookup", (Features("smooth"),), 0.0, scale)
-            signal = replace(signal, keys=tuple(keys[:repeated]), values=scores)
-            yield signal, np.where(absent, np.nan, means)
+            yield keyed(signal, keys[:repeated], scores), np.where(absent, np.nan, means)
 
 
 def _outcomes(targets: Array) -> list[Array]:

@@ -12,6 +12,7 @@ from clearprop.core.arrays import Array
 
 _KEY_WORDS = {"id", "key"}
 _COUNTER_WORDS = {"index", "idx", "no", "nr", "num", "number", "ref", "row", "rownames", "code"}
+_CODE_WORDS = {"code", "zip", "zipcode", "postcode", "sku", "phone", "account"}
 _SAMPLE = 20_000
 
 
@@ -22,6 +23,18 @@ class Unused(NamedTuple):
     reason: str
     """It completes a sentence that starts with the column's name."""
     is_id: bool = False
+
+
+def is_named_like_a_code(name: str) -> bool:
+    return _words(name)[-1] in _KEY_WORDS | _CODE_WORDS
+
+
+def is_serial(cells: pl.Series) -> bool:
+    """Whether the converted cells are text, dates or whole numbers that hardly ever repeat."""
+    sample = cells.head(_SAMPLE).drop_nulls()
+    if cells.dtype.is_float() and not (sample == sample.floor()).all():
+        return False
+    return sample.n_unique() > 0.98 * len(sample) > 0
 
 
 def why_useless(column: Column, cells: pl.Series, sampled: float = 1.0) -> Unused | None:
@@ -49,7 +62,7 @@ def _is_row_number(name: str, cells: pl.Series, sampled: float) -> bool:
 
     Neither sign suffices alone: years are consecutive, and "No. of staff" is named like a counter.
     """
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)] or [""]
+    words = _words(name)
     key = words[-1] in _KEY_WORDS
     counter = name == "column_0" or words[-1].endswith("id") or words[0] in ("unnamed", "#")
     if not (key or counter or _COUNTER_WORDS & set(words)):
@@ -60,19 +73,8 @@ def _is_row_number(name: str, cells: pl.Series, sampled: float) -> bool:
     return key or bool(numbers.max() - numbers.min() < 2 * len(numbers) / sampled)
 
 
-def copied_rows(values: Sequence[pl.Series]) -> Array | None:
-    """(rows,): the first row that each is a copy of, perhaps itself. None if there are no copies.
-
-    A copy on the other side of a split makes memorising look like learning. Rows that agree by
-    chance, as they do among a few small categories, are no copies: new rows will agree too.
-    """
-    if not values:
-        return None
-    hashes = row_hashes(values)
-    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(first) == len(hashes) or agree_by_chance(values, len(hashes)):
-        return None
-    return first[inverse]
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", name)] or [""]
 
 
 def row_hashes(values: Sequence[pl.Series]) -> Array:

@@ -7,16 +7,15 @@ from typing import Any, Self
 
 import polars as pl
 
-from clearprop.columns.encoder import Encoder
+from clearprop.columns.encoder import Encoder, Values
 from clearprop.columns.inference import require_decimal
-from clearprop.columns.schema import Column, convert_column, folded, native_kind
+from clearprop.columns.novelty import MANY, Novelty
+from clearprop.columns.schema import Column, convert_column, native_kind
 from clearprop.core.messages import InputError, Note
 from clearprop.io.cells import Cells
+from clearprop.io.coded import Coded
 from clearprop.io.spellings import dates, numbers, words
 from clearprop.io.table import Table
-
-_MANY = 10
-"""So many cells of a column cannot all be strays, gaps or new by chance."""
 
 
 class ColumnReader:
@@ -33,8 +32,7 @@ class ColumnReader:
         self._filled: Counter[Column] = Counter()
         self._unread: Counter[Column] = Counter()
         self._examples: dict[Column, str | None] = {}
-        self._rows: Counter[Column] = Counter()
-        self._informative: set[Column] = set()
+        self.novelty = Novelty()
 
     def __enter__(self) -> Self:
         """The block ends with a `report`, unless it fails."""
@@ -47,8 +45,11 @@ class ColumnReader:
     def read(self, cells: Cells, column: Column) -> pl.Series:
         """The column's values. Cells that cannot be read become missing, and are counted."""
         series, spelt = cells.series(column.name), column
-        if self._table is not None and native_kind(series) != column.kind:
+        if self._table is not None and native_kind(series) is None:
+            series = series.cast(pl.String)
             if column.kind == "number":
+                if cells.options.format == "xlsx" and column.unit != "%":
+                    series = series.str.replace("%$", "e-2")  # Training had the stored fractions.
                 spelt = self._number_spelling(cells, series, column)
             elif column.kind == "date":
                 spelt = self._date_spelling(cells, series, column)
@@ -59,25 +60,14 @@ class ColumnReader:
             self._examples.setdefault(column, example)
         return values
 
-    def read_inputs(self, cells: Cells, encoder: Encoder) -> list[pl.Series]:
-        """The encoder's columns. It also notes which have a value or category that is of use."""
-        inputs = [self.read(cells, column) for column in encoder.columns]
-        known = {signal.column: signal.lookup for signal in encoder.signals if signal.keys}
-        for at, (column, values) in enumerate(zip(encoder.columns, inputs, strict=True)):
-            if column in self._informative:
-                continue
-            self._rows[column] += len(values)
-            if any(key and key in known[at] for key in values) if at in known else values.count():
-                self._informative.add(column)
-        return inputs
+    def read_inputs(self, cells: Cells, encoder: Encoder) -> list[Values]:
+        return [self._input(cells, column) for column in encoder.columns]
 
     def add(self, other: Self) -> None:
         """Add the counts of a later partition's reader."""
         self._filled += other._filled
         self._unread += other._unread
         self._examples = other._examples | self._examples
-        self._rows += other._rows
-        self._informative |= other._informative
 
     def report(self) -> None:
         """Warn of what was counted. Raise if a column holds nothing of its kind."""
@@ -85,38 +75,41 @@ class ColumnReader:
             note.warn()
         for column, count in self._unread.items():
             name, kind, example = column.name, column.kind, self._examples[column]
-            if count >= _MANY and not self._filled[column]:
+            if count >= MANY and not self._filled[column]:
                 raise InputError(t"column {name!r} should hold {kind}s, not {example!r}", name)
             Note(
                 t"column {name!r}: {count:,} of its cells, such as {example!r}, could not be read "
                 t"as a {kind} and count as missing",
                 name,
             ).warn()
-        for column, rows in self._rows.items():
-            if rows >= _MANY and column not in self._informative:
-                what = "no category that the model knows" if self._filled[column] else "no value"
-                Note(t"column {column.name!r} has {what} in any row", column.name).warn()
+        self.novelty.report()
 
-    def _number_spelling(self, cells: Cells, series: pl.Series, column: Column) -> Column:
-        if cells.kinds.get(series.name) == "number":  # A format writes its own numbers so.
+    def _input(self, cells: Cells, column: Column) -> Values:
+        if column.kind != "category":
+            return self.read(cells, column)
+        native_kind(series := cells.series(column.name))  # It refuses a column of lists.
+        return Coded.of(series).map(column.key)
+
+    def _number_spelling(self, cells: Cells, text: pl.Series, column: Column) -> Column:
+        if cells.kinds.get(text.name) == "number":  # A format writes its own numbers so.
             return replace(column, decimal=".")
-        text = folded(series)
-        # A column of 1 and 0 may come back as true and false.
-        if words.are_booleans(text) and not self._first(cells, series, _has_digits):
-            return replace(column, labels=tuple(words.BOOLEANS))
+        if not (_has_digits(text) or self._first(cells, text, _has_digits)):
+            return replace(column, labels=tuple(words.BOOLEANS))  # 1 and 0 came back as yes and no.
+        if not column.unit and (signs := self._first(cells, text, _currencies)) and len(signs) > 1:
+            raise InputError(t"column {text.name!r} mixes {' and '.join(signs)}", text.name)
         if not len(ambiguous := numbers.ambiguous(text)):
             return column
-        mark = self._first(cells, series, numbers.proven_mark) or cells.options.decimal
+        mark = self._first(cells, text, numbers.proven_mark) or cells.options.decimal
         if not (mark or column.decimal):
             require_decimal(text, cells.options.separator)
         if mark and mark != (column.decimal or "."):
             self._note_change(column, f"{mark!r} as the decimal mark", ambiguous[0])
         return replace(column, decimal=mark or column.decimal)
 
-    def _date_spelling(self, cells: Cells, series: pl.Series, column: Column) -> Column:
-        if not len(ordered := dates.ordered(folded(series))):
+    def _date_spelling(self, cells: Cells, text: pl.Series, column: Column) -> Column:
+        if not (ordered := dates.ordered(text)):
             return column
-        shown = self._first(cells, series, dates.proven_day_first)
+        shown = self._first(cells, text, dates.proven_day_first)
         if (day_first := cells.options.day_first if shown is None else shown) is None:
             return column
         if column.day_first not in (None, day_first):
@@ -130,7 +123,7 @@ class ColumnReader:
         assert self._table is not None
         name = cells.original_names.get(series.name, series.name)
         if (name, show) not in self._shown:
-            results = (show(folded(each.read().series(name))) for each in self._table)
+            results = (show(each.read().series(name).cast(pl.String)) for each in self._table)
             self._shown[name, show] = next((each for each in results if each is not None), None)
         result: T | None = self._shown[name, show]
         return result
@@ -139,6 +132,10 @@ class ColumnReader:
         name = column.name
         text = t"column {name!r} is read with {spelling} (as in {example!r}), unlike in training"
         self._notes.setdefault(column, Note(text, name))
+
+
+def _currencies(text: pl.Series) -> list[str]:
+    return sorted(text.str.extract(f"(?i)({numbers.CURRENCY})").drop_nulls().unique())
 
 
 def _has_digits(text: pl.Series) -> bool | None:

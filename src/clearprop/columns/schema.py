@@ -1,21 +1,26 @@
 """A column's kind and spelling, and the conversion of its cells to values."""
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, get_args
+from functools import cached_property
+from typing import Any, NamedTuple, get_args
 
+import numpy as np
 import polars as pl
 
 from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Kind as Kind
+from clearprop.io.coded import Coded, flattened
 from clearprop.io.spellings import dates, numbers, words
 from clearprop.io.spellings.numbers import Mark
 
-SAMPLE_CELLS = 10_000
+DATETIME = pl.Datetime("us")
+_MANY_ROWS = 2000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Column:
     """A column's kind, and how its cells are spelt. Model files store these fields by name."""
 
@@ -26,10 +31,41 @@ class Column:
     day_first: bool | None = None  # what 01/02/2024 means
     digits: int = 0  # the length of zero-padded codes
     labels: tuple[str, ...] = ()  # words that are values: "none" as a category, "yes" as a number
+    multiples: bool = False  # whether 5k is 5,000
+    minutes: bool = False  # whether 58:30 is minutes and seconds
+    first_year: int = dates.POSIX_FIRST_YEAR  # the earliest that two digits can mean
+    zone: str = ""  # that of a time that names none
+    verbatim: bool = False  # whether 250.1 and 250.10 are two categories
 
     def __post_init__(self) -> None:
         if self.kind not in get_args(Kind):
             raise InputError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
+
+    @cached_property
+    def number_spelling(self) -> numbers.Spelling:
+        return numbers.Spelling(self.decimal or ".", self.unit, self.multiples, self.minutes)
+
+    @cached_property
+    def date_spelling(self) -> dates.Spelling:
+        return dates.Spelling(self.day_first, self.first_year, self.zone)
+
+    def key(self, cell: str) -> str | None:
+        """A cell's category, or None if it is missing."""
+        text = words.fold(cell, self.labels)
+        return text if text is None or self.verbatim else words.key(text, self.digits)
+
+    def value(self, cell: str) -> float | None:
+        """A number, 0 or 1, or a date's microseconds. NaN is missing, and None cannot be read."""
+        if (text := words.fold(cell)) is None:
+            return math.nan
+        if self.kind == "date":
+            if self.day_first is None and text[4:5] != "-" and dates.is_ambiguous(text):
+                raise unknown_order(self.name, text)
+            return self.date_spelling.parse(text)
+        if self.kind == "number" and (number := self.number_spelling.parse(text)) is not None:
+            return number
+        spelt_out = self.kind == "boolean" or self.labels or text in ("true", "false")
+        return words.boolean(text) if spelt_out else None
 
 
 class Converted(NamedTuple):
@@ -46,19 +82,17 @@ def convert_column(series: pl.Series, column: Column) -> Converted:
     A cell's value depends only on the cell and on `column`. Missing cells, NaN included, become
     null. So do infinities and cells that cannot be read, and those are counted.
     """
-    series = series.alias(column.name)
-    if native_kind(series) == column.kind:
-        return _convert_native(series, column.kind)
-    if column.kind == "category":
-        return Converted(_each_distinct(series, partial(_keys, column=column)))
-    text = folded(series)
-    values = _each_distinct(text, partial(_parse, column=column)).alias(column.name)
-    return _with_unread(values, _flatten(series), text.is_not_null())
-
-
-def folded(series: pl.Series) -> pl.Series:
-    """Cells of any type as trimmed, lower-case text, which is what the parsers take."""
-    return _each_distinct(series, words.fold)
+    series, kind = series.alias(column.name), column.kind
+    if native_kind(series) == kind:
+        return _convert_native(series, column)
+    if kind == "category":
+        return Converted(Coded.of(series).map(column.key).series(column.name, pl.String))
+    if kind == "number" and series.dtype == pl.String and len(series) > _MANY_ROWS:
+        values = _finite(column.number_spelling.parse_regular(series)).rechunk()
+        rest = np.flatnonzero(values.is_null() & series.is_not_null())
+        others = _convert_text(series.gather(rest), column)
+        return others._replace(values=values.scatter(rest, others.values) if len(rest) else values)
+    return _convert_text(series, column)
 
 
 def native_kind(series: pl.Series) -> Kind | None:
@@ -74,96 +108,50 @@ def native_kind(series: pl.Series) -> Kind | None:
     return "boolean" if dtype == pl.Boolean else None
 
 
-def require_day_first(text: pl.Series) -> None:
-    """Refuse folded cells that cannot be read without knowing whether the day comes first."""
-    if len(cells := dates.ambiguous(text)):
-        raise InputError(
-            t"in column {text.name!r}, {cells[0]!r} may have the day or the month first; "
-            t"set {Option('day_first')}, or write the dates year first",
-            text.name,
-        )
-
-
-def spellings(series: pl.Series, column: Column) -> dict[str, str]:
-    """Each category key's most common spelling, for showing labels. A tie goes to the first."""
-    counts = _flatten(series).to_frame("cell").group_by("cell", maintain_order=True).len()
-    cells = counts["cell"]
-    return dict(
-        counts.with_columns(key=_keys(cells, column), cell=words.trim(cells))
-        .drop_nulls()
-        .group_by("key", "cell", maintain_order=True)
-        .sum()
-        .sort("len", descending=True, maintain_order=True)
-        .unique("key", keep="first", maintain_order=True)
-        .select("key", "cell")
-        .iter_rows()
+def unknown_order(name: str, cell: str) -> InputError:
+    return InputError(
+        t"in column {name!r}, {cell!r} may have the day or the month first; "
+        t"set {Option('day_first')}, or write the dates year first",
+        name,
     )
 
 
-def respelt(series: pl.Series, column: Column) -> pl.Series:
-    """A column of categories, with each cell in its category's most common spelling."""
-    common = spellings(series, column)
-    return _each_distinct(series, lambda cells: _keys(cells, column).replace(common))
+def spellings(series: pl.Series, key: Callable[[str], str | None]) -> dict[str | None, str]:
+    """Each category's most common spelling, for showing labels. A tie goes to the first."""
+    counts: Counter[str] = Coded.of(series).map(words.trim).counts()
+    common = {key(cell): cell for cell, _ in reversed(counts.most_common()) if cell is not None}
+    common.pop(None, None)
+    return common
 
 
-def _parse(text: pl.Series, column: Column) -> pl.Series:
+def _convert_text(series: pl.Series, column: Column) -> Converted:
+    cells = Coded.of(series)
+    read = cells.map(column.value)
+    dtype: Any = {"number": pl.Float64, "boolean": pl.Boolean, "date": DATETIME}[column.kind]
+    plain = pl.Int64 if column.kind == "date" else pl.Float64
+    values = read.map(lambda value: value + 0 if value == value else None)
+    pairs = zip(cells.cells, read.cells, strict=True)
+    failed = [cell is not None and value is None for cell, value in pairs]
+    unread = cells.codes[np.take(failed, cells.codes)] if any(failed) else cells.codes[:0]
+    example = cells.cells[unread[0]] if len(unread) else None
+    return Converted(values.series(column.name, plain).cast(dtype), len(unread), example)
+
+
+def _convert_native(series: pl.Series, column: Column) -> Converted:
     if column.kind == "boolean":
-        return words.booleans(text)
-    if column.kind == "number":
-        values = _finite(numbers.parse(text, column.decimal or ".", column.unit))
-        return values.fill_null(words.booleans(text).cast(float)) if column.labels else values
-    values = dates.parse(text, day_first=bool(column.day_first))
-    if column.day_first is None:
-        require_day_first(text)
-        if values.count() < text.count():
-            values = values.fill_null(dates.parse(text, day_first=True))
-    return values.fill_null(dates.parse_numbers(text)) if values.count() < text.count() else values
-
-
-def _keys(series: pl.Series, column: Column) -> pl.Series:
-    return words.keys(words.fold(series, column.labels), column.digits)
-
-
-def _each_distinct(series: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`read(series)`, reading each distinct cell once if the series is long and repeats itself."""
-    series = _flatten(series)
-    if len(series) <= SAMPLE_CELLS or 2 * series.head(SAMPLE_CELLS).n_unique() > SAMPLE_CELLS:
-        return read(series)
-    text = series.cast(pl.String)
-    distinct = text.drop_nulls().unique(maintain_order=True)
-    values = read(distinct)
-    if values.equals(distinct, check_dtypes=True):
-        return text
-    return text.replace_strict(distinct, values, default=None, return_dtype=values.dtype)
-
-
-def _flatten(series: pl.Series) -> pl.Series:
-    """The series in a type that can be cast to text: times become seconds, and zones UTC."""
-    if series.dtype == pl.Time:
-        return series.cast(pl.Int64) / 1e9
-    if series.dtype == pl.Duration:
-        return series.dt.total_seconds(fractional=True)
-    if isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone:
-        return series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    return series
-
-
-def _convert_native(series: pl.Series, kind: Kind) -> Converted:
-    if kind == "boolean":
         return Converted(series)
-    if kind == "date":
-        return Converted(_flatten(series).cast(dates.DATETIME))
-    values = series if series.dtype == pl.Float64 else _flatten(series).cast(pl.Float64)
-    if (finite := _finite(values)) is values:
+    if column.kind == "date":
+        if column.zone and not getattr(series.dtype, "time_zone", None):
+            return _convert_text(series, column)
+        microseconds = series if series.dtype == DATETIME else series.dt.epoch("us")
+        return Converted(microseconds.cast(DATETIME))
+    values = series if series.dtype == pl.Float64 else flattened(series).cast(pl.Float64)
+    if series.dtype.is_integer() or (finite := _finite(values)) is values:
         return Converted(values)
-    return _with_unread(finite, values, values.is_infinite())
+    unread = values.filter(values.is_infinite())
+    return Converted(finite, len(unread), str(unread[0]) if len(unread) else None)
 
 
 def _finite(values: pl.Series) -> pl.Series:
     # A finite sum clears every value at once, and costs far less than a mask.
     return values if values.sum() * 0 == 0 else values.set(~values.is_finite(), None)
-
-
-def _with_unread(values: pl.Series, cells: pl.Series, filled: pl.Series) -> Converted:
-    unread = cells.filter(filled & values.is_null())
-    return Converted(values, len(unread), str(unread[0]) if len(unread) else None)

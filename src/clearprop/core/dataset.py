@@ -1,15 +1,16 @@
 """Rows to learn from, checked against an architecture so that kernels can trust them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import Array, as_numbers, require_finite
+from clearprop.core.lookup import LookupLayout, LookupRows
 
 MAX_ROWS = 2**31 - 1
 """Row numbers and sparse column numbers are 32-bit."""
@@ -49,13 +50,25 @@ class SparseRows(_Aligned):
         return cls(values, as_numbers(columns, "X.indices", np.int32), starts, (rows, width))
 
 
-Inputs = Array | SparseRows
+Inputs = Array | SparseRows | LookupRows
+type InputForm = Literal["dense", "sparse"] | LookupLayout
 
 
-def as_inputs(X: Any, architecture: Architecture) -> Inputs:
+def is_records(X: object) -> bool:
+    """Whether it is a list of rows, each a dict from names to cells."""
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+
+
+def form_of(inputs: Inputs) -> InputForm:
+    if isinstance(inputs, LookupRows):
+        return inputs.layout
+    return "sparse" if isinstance(inputs, SparseRows) else "dense"
+
+
+def as_inputs(X: Any, architecture: Architecture) -> Array | SparseRows:
     """X as (rows, inputs) of the network's dtype. A dense X is not yet known to be finite."""
     width = architecture.sizes[0]
-    inputs: Inputs
+    inputs: Array | SparseRows
     if hasattr(X, "tocsr"):
         inputs = SparseRows.of(X.reshape(1, -1) if X.ndim == 1 else X, architecture.dtype)
     else:

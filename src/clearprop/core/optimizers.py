@@ -140,7 +140,8 @@ class RPROP:
 class LBFGS:
     """SciPy's L-BFGS-B on the whole batch. An epoch is one iteration.
 
-    It has converged when no derivative exceeds `tolerance`, or the loss stops falling.
+    It has converged when no derivative exceeds `tolerance`, or the loss stops falling. Given
+    `until`, it carries on for as long as the loss falls at all.
     """
 
     tolerance: float = 1e-5

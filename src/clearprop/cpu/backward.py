@@ -10,7 +10,14 @@ from clearprop.cpu.forward import DOT, STORE, Forward, weights_in
 from clearprop.cpu.program import Matrix
 from clearprop.cpu.records import BLOCK
 from clearprop.cpu.stages import Call, Stage, Work, chain, spread
-from clearprop.cpu.work_split import MOST_PIECES, UPDATE_COST, WORTH_A_THREAD, power_of_two, ranges
+from clearprop.cpu.work_split import (
+    MOST_PIECES,
+    UPDATE_COST,
+    WORTH_A_THREAD,
+    Tile,
+    power_of_two,
+    ranges,
+)
 
 Kernel = Callable[..., Call]
 """Makes a product's op from its epilogue and its fields."""
@@ -57,12 +64,15 @@ class Backward:
             widest = max(len(columns) for _, columns in tiles)
             yield [self._send_back(index, *tile, widest) for tile in tiles]
         gradients = [
-            spread(
-                [self._take_gradient(index, shard, *tile) for tile in split.gradient_tiles(layer)]
-            )
-            for index, layer in reversed(layers)
+            spread([self._take_gradient(index, shard, *tile) for tile in self._tiles(index)])
+            for index, _ in reversed(layers)
         ]
         yield [work for stage in gradients for work in stage]
+
+    def _tiles(self, index: int) -> list[Tile]:
+        if index == 0 and (lookup := self.forward.lookup):
+            return [(range(self.forward.plain), panel) for panel in lookup.panels]
+        return self.split.gradient_tiles(self.layers[index])
 
     def _slope_from(self, index: int) -> str | None:
         """The activation whose slope a kernel must work out, or None if the slopes were kept."""
@@ -119,7 +129,7 @@ class Backward:
         return work
 
     def _fuses_weights(self, index: int) -> bool:
-        special = self.split.sparse or self.step.input_scale is not None
+        special = self.split.form != "dense" or self.step.input_scale is not None
         return self.fusing and not (index == 0 and special)
 
     def _take_gradient(self, index: int, shard: int, rows: range, columns: range) -> Work:
@@ -156,6 +166,9 @@ class Backward:
                 kernel, sides = self._named("online.learn"), {"b": deltas, **forward.foresight}
             fuse = self._fuses_weights(index)
             ops = [product(at, self.step.weights[index], fuse, kernel, **shape, **sides)]
+            if index == 0 and forward.lookup:
+                into = weights_in(gradient, layer)
+                ops += forward.lookup.backward(columns, deltas, forward.zeros, into)
 
         taken = self._narrow and index == len(self.layers) - 2
         if rows.start == 0 and not (taken or (layer.by_neuron and columns.start)):
@@ -171,7 +184,7 @@ class Backward:
             else:
                 fields["b"], plain = deltas.at(0, neurons.start), self._named("products.product")
                 ops.append(product(at, self.step.biases[index], self.fusing, plain, **fields))
-        work = Work(ops, len(rows) * len(columns))
+        work = Work(ops, max(len(rows), 1) * len(columns))
         # A thread may get a tile of this gradient without having had one of the forward pass.
         regather = index == 0 and self.split.tiled and not self.split.sparse
         return forward.with_rows(work) if regather else work

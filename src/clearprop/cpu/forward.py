@@ -6,7 +6,9 @@ from typing import Any
 
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import round_up
+from clearprop.core.lookup import LookupLayout
 from clearprop.core.parameters import Layer, Parameters
+from clearprop.cpu.lookup import LookupLayer
 from clearprop.cpu.program import CpuProgram, Matrix
 from clearprop.cpu.records import BLOCK, SKIPPING_DEPTH, SKIPPING_ROWS, SKIPPING_WIDTHS
 from clearprop.cpu.stages import Call, Stage, Work
@@ -54,6 +56,13 @@ class Forward:
         self.row_weights = self.scratch(1, block)
         hidden = () if dropout is None else sizes[1:-1]
         self.deltas = [*(self.scratch(block, size) for size in hidden), self.z]
+        self.lookup, self.row_length, self.plain = None, sizes[0], sizes[0]
+        """The numbers in one of the caller's rows, and how many are inputs as they are."""
+        if isinstance(layout := split.form, LookupLayout):
+            self.row_length, self.plain = layout.numbers, layout.plain
+            self.lookup = (
+                LookupLayer(program, layout, sizes[1], self.rows) if layout.groups else None
+            )
 
     def scratch(self, rows: int, columns: int) -> Matrix:
         return self.program.scratch(rows, columns, private=not self.split.tiled)
@@ -104,7 +113,9 @@ class Forward:
         for index, layer in enumerate(self.layers):
             if layer.by_neuron:
                 continue
-            if len(parts := split.depth_parts(layer)) > 1:
+            if index == 0 and self.lookup:
+                yield [self._looked_up(self.lookup, panel) for panel in self.lookup.panels]
+            elif len(parts := split.depth_parts(layer)) > 1:
                 yield from self._in_parts(index, parts)
             else:
                 yield [self._whole(index, *tile) for tile in split.tiles(layer, layer.neurons)]
@@ -113,7 +124,7 @@ class Forward:
     def with_rows(self, work: Work) -> Work:
         """`work`, preceded by the filling of `rows`."""
         split = self.split
-        shape = {"n": self.layers[0].inputs, "k": split.lookahead, "m": 16 * (split.block > 1)}
+        shape = {"n": self.row_length, "k": split.lookahead, "m": 16 * (split.block > 1)}
         op = self.program.op(("inputs.locate",), **shape, c=self.rows, memo=self._located)
         (work.setup if split.tiled else work.body).insert(0, op)
         return work
@@ -160,7 +171,8 @@ class Forward:
                 rows, [sums, op(kernel, k=1, a=self.ones, b=self.foresight["sums"], **fields)]
             )
         if index or not self.split.sparse:
-            return self._product(kernel, index, rows, range(layer.inputs), columns.start, **fields)
+            inputs = range(layer.inputs)
+            return self._product(kernel, index, rows, inputs, columns.start, **fields)
         shape = {"m": BLOCK, "n": len(columns), "c": fields["c"]}
         weights = weights_in(self.weights, layer).at(0, columns.start)
         ops = [
@@ -169,6 +181,18 @@ class Forward:
             op(kernel, **fields | {"start": fields["c"]}),
         ]
         return Work.on(rows, ops, len(columns), local=len(columns) == layer.neurons)
+
+    def _looked_up(self, lookup: LookupLayer, panel: range) -> Work:
+        """The first layer. The product over the plain numbers carries on from the groups' sums."""
+        rows, weights = range(self.split.block), weights_in(self.weights, self.layers[0])
+        kernel, fields = self._ending(0, rows, panel)
+        tabulate, add = lookup.forward(panel, weights, fields["start"], fields["c"])
+        fields["start"] = fields["c"]
+        work = self._product(kernel, 0, rows, range(self.plain), panel.start, **fields)
+        work.setup.append(tabulate)
+        work.body.insert(-1, add)
+        work.cost = len(panel)
+        return work
 
     def _in_parts(self, index: int, parts: list[range]) -> Iterator[Stage]:
         """Sum over each part of the inputs apart, then add the parts up and activate."""
@@ -206,7 +230,7 @@ class Forward:
         if not output:
             shape = {"n": layer.neurons, "k": self.split.lookahead, "b_row": targets.column_step}
             ops.append(op(("inputs.targets",), **shape, c=targets, d=row_weights))
-        elif not self.split.sparse:  # Rows that come with targets are checked beforehand.
+        elif self.split.form == "dense":  # Rows that come with targets are checked beforehand.
             ops.append(op(("inputs.scan",), n=self.layers[0].inputs, total=self.program.total()))
         if layer.by_neuron:
             weights = weights_in(self.weights, layer)

@@ -10,6 +10,7 @@ import numpy as np
 from clearprop.core.architecture import Architecture
 from clearprop.core.arrays import LINE, Array, aligned_zeros, padded, require_memory, round_up
 from clearprop.core.dataset import Inputs, SparseRows
+from clearprop.core.lookup import LookupRows
 from clearprop.core.parameters import ROW_GROUP
 from clearprop.cpu import native
 from clearprop.cpu.autotuner import Autotuner
@@ -159,9 +160,9 @@ class CpuProgram:
         for op, _ in calls:
             if op.total:
                 op.total += job.totals - LINE
-        ops, steps = (_packed(records) for records in zip(*calls, strict=True))
+        ops, steps = (packed(records) for records in zip(*calls, strict=True))
         job.ops = self.hold(ops + steps * np.arange(self.threads)[:, None]).address
-        job.tasks, job.phases = (self.hold(_packed(each)).address for each in (tasks, phases))
+        job.tasks, job.phases = (self.hold(packed(each)).address for each in (tasks, phases))
         job.ops_size, job.pass_phases, job.all_phases = ops.nbytes, len(passes), len(phases)
         job.span, job.mailboxes = span, ctypes.addressof(self._mailboxes)
         job.yield_core = yield_core() if self.threads > 1 else 0
@@ -176,6 +177,8 @@ class CpuProgram:
         if isinstance(inputs, SparseRows):
             self.job.columns, self.job.starts = address(inputs.columns), address(inputs.starts)
             inputs = inputs.values
+        elif isinstance(inputs, LookupRows):
+            inputs = inputs.numbers
         self.job.x = address(inputs)
 
     def run(self, between: Callable[[int], None] | None = None) -> None:
@@ -220,5 +223,5 @@ class CpuProgram:
         return finished
 
 
-def _packed(records: Iterable[ctypes.Structure]) -> Array:
+def packed(records: Iterable[ctypes.Structure]) -> Array:
     return np.frombuffer(b"".join(map(bytes, records)), np.int64).copy()

@@ -3,6 +3,8 @@
 from ctypes import Structure, c_double, c_int64
 from typing import Any
 
+from clearprop.core.features import FORMULAS
+
 BLOCK = -1
 """As a size in an `Op`: the number of rows in the block being worked on."""
 
@@ -17,6 +19,9 @@ SKIPPING_ROWS, SKIPPING_DEPTH, SKIPPING_WIDTHS = 256, 64, range(4, 11)
 
 The search for zeros may read up to a depth's worth of numbers past the end of a matrix.
 """
+
+NUMBER_KINDS = ("category", "position", *FORMULAS)
+"""The values of `Number.kind`, by their places here."""
 
 WHOLE = 1024
 """The whole, where a `Task` gives a share of something."""
@@ -101,6 +106,15 @@ class Job(Structure):
         # Where the next call carries on: the epoch, the batch's start in it, the batch's rows done.
         *_ints("epoch", "start", "done", "step"),
     )
+
+
+class Number(Structure):
+    """How one number of `LookupRows` is made from a signal.
+
+    `constants` points to the signal's centre and scale, and then to `count` starts and slopes.
+    """
+
+    _fields_ = tuple(_ints("signal", "kind", "count", "constants"))
 
 
 class Mailbox(Structure):

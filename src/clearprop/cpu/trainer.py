@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearprop.core.arrays import Array
-from clearprop.core.dataset import Dataset, SparseRows
+from clearprop.core.dataset import Dataset, InputForm, form_of
 from clearprop.core.device import Epochs
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
@@ -47,10 +47,10 @@ class CpuTrainer:
         parameters: Parameters,
         step: Step,
         memory: Memory | None,
-        sparse: bool,
+        form: InputForm,
         threads: int | None,
     ) -> None:
-        split = WorkSplit.of(parameters, step.batch_size, learning=True, sparse=sparse)
+        split = WorkSplit.of(parameters, step.batch_size, learning=True, form=form)
         if step.update is None or step.input_scale:  # The first layer's update cannot be fused.
             split = replace(split, online=False)
         self._program = program = _program(parameters, step, split, threads)
@@ -96,8 +96,7 @@ class CpuTrainer:
         return losses[: job.epoch]
 
     def evaluator(self, data: Dataset) -> Callable[[], float]:
-        sparse = isinstance(data.inputs, SparseRows)
-        split = WorkSplit.of(self._parameters, len(data), learning=False, sparse=sparse)
+        split = WorkSplit.of(self._parameters, len(data), learning=False, form=form_of(data.inputs))
         program = _program(self._parameters, self._step, split, self._threads)
         forward = Forward(program, self._parameters, split)
         program.assemble(split.arrange(lambda _: forward.stages()), [], split.span, split.row_cost)

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 
 from clearprop.core.arrays import LINE
+from clearprop.core.dataset import InputForm
+from clearprop.core.lookup import LookupLayout
 from clearprop.core.parameters import Layer, Parameters
 from clearprop.cpu.stages import Stage, chain
 
@@ -41,7 +43,7 @@ class WorkSplit:
     """Numbers in a cache line."""
     row_cost: int
     learning: bool
-    sparse: bool
+    form: InputForm
     distant: bool
     """Whether the weights, with their moments, overflow a core's own caches."""
     shards: int = 1
@@ -50,19 +52,22 @@ class WorkSplit:
     """Whether the first layer's update also goes forward for the next row. See `kernels.online`."""
 
     @classmethod
-    def of(cls, parameters: Parameters, rows: int, learning: bool, sparse: bool) -> WorkSplit:
+    def of(cls, parameters: Parameters, rows: int, learning: bool, form: InputForm) -> WorkSplit:
         line = LINE // parameters.buffer.itemsize
         sizes, weights = parameters.architecture.sizes, len(parameters.buffer) // line
         activations = sum(-(-size // line) for size in sizes[1:])
         # A row meets each weight once a product; of a sparse first layer, a guessed hundred rows.
-        unmet = sparse * max(sizes[0] - 100, 0) * parameters.layers[0].stride // line
+        unmet = max(sizes[0] - 100, 0) * (form == "sparse")
+        if isinstance(form, LookupLayout):  # A row of weights that is looked up costs about two.
+            unmet = max(sum(form.groups) - 2 * len(form.categories) - 4 * len(form.ramps), 0)
+        unmet = unmet * parameters.layers[0].stride // line
         row_cost = (3 if learning else 1) * (weights - unmet) + 20 * len(sizes)
         batch_cost = rows * row_cost + (UPDATE_COST if learning else 4) * weights
         longest = max(100 * SLICE // row_cost, 16)
-        common = line, row_cost, learning, sparse, weights > 12_000
+        common = line, row_cost, learning, form, weights > 12_000
 
         first = parameters.layers[0].biases // line
-        if learning and rows == 1 and not sparse and max(weights / 3, 60) < first < 100_000:
+        if learning and rows == 1 and form == "dense" and max(weights / 3, 60) < first < 100_000:
             return cls(1, 1, *common, online=True)  # Beyond that, many cores' caches do better.
         if learning:
             by_rows = weights <= min(rows, 4096) * activations
@@ -82,6 +87,10 @@ class WorkSplit:
         span = min(rows, longest)
         share = -(-span // shards)
         return cls(span, share if share <= block * 3 // 2 else block, *common, shards)
+
+    @property
+    def sparse(self) -> bool:
+        return self.form == "sparse"
 
     @property
     def parallel(self) -> bool:
@@ -126,7 +135,7 @@ class WorkSplit:
         Threads that write parts of the same stored row steal lines from each other, through their
         prefetchers. So where weights outweigh the partial sums, they own whole rows instead.
         """
-        special = layer.by_neuron or self._reads_sparse_rows(layer)
+        special = layer.by_neuron or (self.form != "dense" and layer.weights == 0)
         if special or not self.learning or self._by_rows(layer):
             return [range(layer.inputs)]
         ratio = layer.inputs / self.block

@@ -34,6 +34,12 @@ def stream_at(state: Any) -> np.random.RandomState:
     return rng
 
 
+def plain_classes(classes: Any) -> Any:
+    """An array of objects, such as the intervals of `pandas.qcut`, as its `plain_labels`."""
+    has_objects = isinstance(classes, np.ndarray) and classes.dtype == object
+    return np.array(plain_labels(classes), object) if has_objects else classes
+
+
 def plain_labels(classes: Array) -> tuple[Label, ...]:
     """Labels of other types than text, numbers and booleans, such as dates, become text."""
     items = classes.astype(str) if classes.dtype.kind in "mM" else classes

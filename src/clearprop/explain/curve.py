@@ -22,14 +22,16 @@ class Curve:
         return self.kept_epochs < len(self.loss)
 
     @classmethod
-    def of(cls, model: Model, member: int, history: History | None = None) -> Curve | None:
+    def of(
+        cls, model: Model, member: int, history: History | None = None, key: str = "histories"
+    ) -> Curve | None:
         """From `history`, or else from the histories stored in the model."""
         if history is not None:
             if not isinstance(history, History) or not history.loss:
                 raise ValueError("history must be what `train` returned.")
             kept = history.kept_epochs or history.epochs
             return cls(np.array(history.loss), np.array(history.validation_loss), kept)
-        runs = model.about.get("histories", ())
+        runs = model.about.get(key, ())
         if member >= len(runs) or not (run := runs[member])["loss"]:
             return None
         kept = len(run["loss"]) if run.get("best_epoch") is None else run["best_epoch"] + 1

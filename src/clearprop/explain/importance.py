@@ -23,23 +23,21 @@ def permutation_importance(
     passes = min(len(columns), MOST_COLUMNS) * _REPEATS
     affordable = int(_WORK / passes / sum(len(network.buffer) for network in model.networks))
     rows = rng.permutation(len(answers))[: np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)]
-    inputs, sources = encoder.encode([column.gather(rows) for column in columns]), encoder.sources
+    chosen = [column.gather(rows) for column in columns]
+    signals, sources = np.array(encoder.numbers(chosen)), [each.column for each in encoder.signals]
 
-    def error() -> float:
-        found = scores(model.target, model.outputs(inputs), answers[rows])
+    def error(signals: Array) -> float:
+        found = scores(model.target, model.table_outputs(list(signals)), answers[rows])
         return found.get("log_loss", found.get("rmse")) or 0.0
 
     def error_without(column: int) -> float:
-        """A row is encoded alone, so shuffling a column's inputs together shuffles the column."""
-        own = np.flatnonzero(sources == column)
-        kept = inputs[:, own]
-        inputs[:, own] = rng.permutation(kept)
-        shuffled, inputs[:, own] = error(), kept
-        return shuffled
+        shuffled, own = signals.copy(), np.equal(sources, column)
+        shuffled[own] = rng.permutation(signals[own], axis=1)
+        return error(shuffled)
 
-    reach = inputs.var(axis=0) * np.square(model.networks[0].weights[0]).sum(axis=0)
-    likeliest = np.argsort(-np.bincount(sources, reach))[:MOST_COLUMNS]
-    base = error()
+    reach = encoder.encode(chosen).var(axis=0) * np.square(model.networks[0].weights[0]).sum(axis=0)
+    likeliest = np.argsort(-np.bincount(encoder.sources, reach))[:MOST_COLUMNS]
+    base = error(signals)
     rises = {
         encoder.columns[column].name: np.array(
             [error_without(column) - base for _ in range(_REPEATS)]

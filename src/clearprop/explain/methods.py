@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from clearprop.core.dataset import is_records
 from clearprop.explain.curve import Curve
 from clearprop.explain.diagnosis import Diagnosis, diagnose
 from clearprop.explain.page import Page
@@ -62,7 +63,7 @@ class Explainable:
     def _subject(self, model: Model, X: Any, Y: Any, member: int) -> Subject:
         if _is_one_row(model, X):
             X, Y = _as_batch(X), None if Y is None else np.asarray(Y)[None]
-        if model.encoder or (model.input_names and hasattr(X, "columns")):
+        if model.encoder or (model.input_names and (hasattr(X, "columns") or is_records(X))):
             from clearprop.tabular.prediction import read_columns
 
             columns = read_columns(model, X, getattr(self, "day_first", None))
@@ -89,7 +90,7 @@ class Explainable:
 
 def _is_one_row(model: Model, x: Any) -> bool:
     """A vector is one row, unless the network has one input and the vector is longer."""
-    if isinstance(x, str | os.PathLike):
+    if isinstance(x, str | os.PathLike) or is_records(x):
         return False
     shape = x.shape if hasattr(x, "shape") else np.shape(x)
     one_input = model.encoder is None and model.networks[0].architecture.sizes[0] == 1
@@ -98,9 +99,7 @@ def _is_one_row(model: Model, x: Any) -> bool:
 
 def _as_batch(row: Any) -> Any:
     if hasattr(row, "items") and all(isinstance(name, str) for name, _ in row.items()):
-        import polars as pl
-
-        return pl.DataFrame({name: [value] for name, value in row.items()})  # Of a dict or Series.
+        return [dict(row.items())]  # Of a dict or a Series.
     return [row] if isinstance(row, list | tuple) else np.reshape(row, (1, -1))
 
 

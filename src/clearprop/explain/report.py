@@ -34,9 +34,12 @@ class Panel(NamedTuple):
 def report_page(result: FitResult) -> Page:
     model, answers = result.scored, result.held_out.y
     columns = result.held_out.columns_for(model.encoder)
-    target, outputs = model.target, model.table_outputs(columns)
+    target, outputs = model.target, model.table_outputs(result.held_out.signals_for(model.encoder))
     subject = Subject.of_columns(model, columns).answered(answers)
-    curves = [curve for at in range(len(model.networks)) if (curve := Curve.of(model, at))]
+    # A student's loss is against its teacher, so the teacher's curves say more about the table.
+    key = "teacher_histories" if "teacher_histories" in model.about else "histories"
+    runs = range(len(model.about.get(key, ())))
+    curves = [curve for at in runs if (curve := Curve.of(model, at, key=key))]
     names = tuple(map(str, target.labels)) or subject.output_names
     if target.task == "regression":
         panels = list(islice(_regression(names, outputs, answers), 2 * _MOST_TARGETS))
@@ -48,8 +51,8 @@ def report_page(result: FitResult) -> Page:
     panels.append(_importance(model, columns, answers))
     if curves:
         reading = (
-            "Each network's loss. Where validation loss turns upward the network overfits, which "
-            "does no harm after the epoch that was kept."
+            "The loss of each of the ensemble's networks. Where validation loss turns upward the "
+            "network overfits, which does no harm after the epoch that was kept."
         )
         panels.append(Panel("Learning curves", reading, charts.learning_curves(curves)))
     html = render(

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from clearprop.core.arrays import Array, as_numbers, require_finite
 from clearprop.core.checks import require_count
-from clearprop.core.dataset import Inputs, SparseRows, as_inputs, as_targets
+from clearprop.core.dataset import SparseRows, as_inputs, as_targets
 from clearprop.core.parameters import Parameters
 from clearprop.model import Model
 
 if TYPE_CHECKING:
-    import polars as pl
+    from clearprop.columns.encoder import Values
 
 _MOST_CELLS = 2**22
 
@@ -49,10 +49,10 @@ class Subject:
         return cls(model, member, *_names(model), numbers, partial(_dense, inputs))
 
     @classmethod
-    def of_columns(cls, model: Model, columns: Sequence[pl.Series], member: int = 0) -> Subject:
+    def of_columns(cls, model: Model, columns: Sequence[Values], member: int = 0) -> Subject:
         """`columns` are those that the model takes, as `convert_column` gives them."""
         if (encoder := model.encoder) is None:
-            return cls.of_matrix(model, np.column_stack(columns), member)
+            return cls.of_matrix(model, np.column_stack(list(map(np.asarray, columns))), member)
         if not len(columns[0]):
             raise ValueError("The table has no rows.")
 
@@ -121,7 +121,7 @@ def _names(model: Model) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(inputs or (f"x{at}" for at in range(sizes[0]))), outputs
 
 
-def _dense(inputs: Inputs, rows: Array) -> Array:
+def _dense(inputs: Array | SparseRows, rows: Array) -> Array:
     if not isinstance(inputs, SparseRows):
         return np.asarray(inputs[rows])
     from scipy.sparse import csr_array

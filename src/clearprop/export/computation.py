@@ -5,11 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from clearprop.columns.encoder import FARTHEST, FORMULAS, Encoder, Signal
+from clearprop.columns.encoder import Encoder, Signal, date_part
 from clearprop.columns.schema import Column
 from clearprop.core.activations import ACTIVATIONS
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, exp, maximum, minimum, variable, where
+from clearprop.core.features import FARTHEST, FORMULAS
 from clearprop.core.parameters import Parameters
 from clearprop.io.spellings.words import BOOLEANS
 from clearprop.model import Model
@@ -114,29 +115,6 @@ def _numbers[Block](signal: Signal, column: Column, backend: Backend[Block]) -> 
     if column.kind == "boolean":
         return backend.look_up(column, BOOLEANS, np.nan)
     numbers = backend.read(column)
-    return numbers if signal.part == "value" else backend.apply(_DATE_PARTS[signal.part], x=numbers)
-
-
-def _quotient(number: Expr, divisor: int) -> Expr:
-    return Expr("floor", (number / divisor,))
-
-
-def _remainder(number: Expr, divisor: int) -> Expr:
-    return number - divisor * _quotient(number, divisor)
-
-
-def _month_and_day(days: Expr) -> tuple[Expr, Expr]:
-    """Counted from 1 March of the year 0, leap days come last in each cycle of the calendar."""
-    quarter_days = 4 * (days + 719_468) + 3
-    in_century = _quotient(_remainder(quarter_days, 146_097), 4)
-    in_year = _quotient(_remainder(4 * in_century + 3, 1461), 4)
-    fifths = 5 * in_year + 2
-    return _remainder(_quotient(fifths, 153) + 2, 12) + 1, _quotient(_remainder(fifths, 153), 5) + 1
-
-
-# Plain arithmetic on seconds: ONNX has no calendar, and a database's depends on its time zone.
-_DATE_PARTS = {
-    "hour": _remainder(_quotient(x, 3600), 24),
-    "weekday": _remainder(_quotient(x, 86_400) + 3, 7) + 1,
-    **dict(zip(("month", "day"), _month_and_day(_quotient(x, 86_400)), strict=True)),
-}
+    if signal.part == "value":
+        return numbers
+    return backend.apply(date_part(signal.part, x, lambda x: Expr("floor", (x,))), x=numbers)

@@ -11,7 +11,7 @@ import numpy as np
 from triton import OutOfResources
 
 from clearprop.core.arrays import Array
-from clearprop.core.dataset import Dataset, SparseRows
+from clearprop.core.dataset import Dataset
 from clearprop.core.device import Epochs
 from clearprop.core.parameters import ROW_GROUP
 from clearprop.gpu import launches
@@ -40,7 +40,7 @@ class Rows:
     """A dataset on the GPU."""
 
     def __init__(self, data: Dataset, card: Card) -> None:
-        if isinstance(data.inputs, SparseRows):
+        if not isinstance(data.inputs, np.ndarray):
             raise ValueError("Sparse X does not run on a GPU. Use X.toarray(), or device='cpu'.")
         others = data.targets, data.weights, data.chosen
         self._held = [card.resident(data.inputs, ROW_GROUP)]

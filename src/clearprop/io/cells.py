@@ -8,6 +8,7 @@ from typing import Literal, Self, get_args
 
 import polars as pl
 
+from clearprop.core.checks import require_count
 from clearprop.core.messages import InputError, Note, Option
 from clearprop.io.names import find_column, fold_name
 from clearprop.io.spellings.numbers import Mark
@@ -52,12 +53,20 @@ class ReadOptions:
     decimal: Mark | None = None
     day_first: bool | None = None
     sheet: str | None = None
+    skip_lines: int | None = None  # above the table
+    header_rows: int | None = None
+    as_text: tuple[str, ...] = ()  # columns whose cells must stay exactly as they are
+    keep_empty_rows: bool = False  # so that each row gets its prediction
     expected: tuple[str, ...] = ()  # a model's column names, by which a header is known
+    expected_header_rows: int = 1  # in the table that it learnt from
 
     def __post_init__(self) -> None:
         for name, choices in ("format", get_args(Format)), ("decimal", get_args(Mark)):
             if (value := getattr(self, name)) not in (None, *choices):
                 raise InputError(t"{Option(name)} is one of {choices}, not {value!r}")
+        for name, least in ("skip_lines", 0), ("header_rows", 1):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least=least)
         if (mark := self.separator) is not None and (len(mark) != 1 or mark in '"\r\n'):
             raise InputError(t"{Option('separator')} is one character, such as ';', not {mark!r}")
 

@@ -69,6 +69,12 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     raise InputError(f"no column {wanted!r} among {listed(names)}")
 
 
+def among(names: Iterable[str], wanted: Iterable[str]) -> set[str]:
+    """The names that any of those `wanted` could mean."""
+    keys = {fold_name(each) for name in wanted for each in (name, f"column_{name}")}
+    return {name for name in names if keys and fold_name(name) in keys}
+
+
 def listed(names: Sequence[object], most: int = 12) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest

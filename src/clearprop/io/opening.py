@@ -58,7 +58,7 @@ def open_table(source: Any, options: ReadOptions | None = None) -> Table:
                 return Table.of(read_file(file, options))
             return _open_file(file, path, options)
     else:
-        return Table.of(frame_cells(source, options.day_first))
+        return Table.of(frame_cells(source, options.day_first, options.expected))
     table = Table.from_partitions(partitions, size)
     return table if size > large_bytes() else Table.of(table.whole())
 
@@ -84,8 +84,9 @@ def _folder_partitions(folder: Path, options: ReadOptions) -> tuple[list[Partiti
                 own = [FilePartition(name=str(path), path=path.absolute(), options=found)]
             if not partitions:
                 # A later file's header is known by the first one's names, however few its rows.
-                names = Table.from_partitions(own, size).header.frame.columns
-                options = replace(options, expected=tuple(names))
+                first = Table.from_partitions(own, size).header
+                names, rows = tuple(first.frame.columns), first.options.header_rows or 1
+                options = replace(options, expected=names, expected_header_rows=rows)
             partitions += [replace(each, keys=keys) for each in own]
             total += size
     if not partitions:

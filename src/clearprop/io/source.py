@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from compression import zstd
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -108,6 +109,6 @@ def open_text(file: IO[bytes], encoding: str) -> Iterator[IO[str]]:
 
 def peek(text: IO[str], characters: int = 1 << 16, lines: int = 8) -> list[str]:
     """The first lines, at least `lines` of them if there are so many. The text is left rewound."""
-    head = (text.read(characters) + "".join(text.readline() for _ in range(lines))).split("\n")
+    head = (text.read(characters) + "".join(islice(iter(text.readline, ""), lines))).split("\n")
     text.seek(0)
     return head

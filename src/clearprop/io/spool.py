@@ -2,8 +2,8 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import polars as pl
 
@@ -35,12 +35,21 @@ class Spool[Item]:
 class FrameSpool(Spool[pl.DataFrame]):
     """A table's partitions. They come back with the types that its columns have as a whole."""
 
-    _first_values = pl.DataFrame()
+    def __init__(self, maybe_numbers: Iterable[str] = ()) -> None:
+        """Those columns of text come back as numbers, if that changes none of their cells."""
+        super().__init__()
+        self._first_values = pl.DataFrame()
+        self._types: dict[str, list[Any]] = {name: [pl.Int64, pl.Float64] for name in maybe_numbers}
 
     def append(self, item: pl.DataFrame) -> None:
         super().append(item)
         first = pl.all().first(ignore_nulls=True)
         self._first_values = stack([self._first_values, item.select(first)]).select(first)
+        for name, types in self._types.items():
+            text = item[name].cast(pl.String)
+            types[:] = [t for t in types if text.cast(t, strict=False).cast(pl.String).equals(text)]
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (frame.cast(self._first_values.schema) for frame in super().__iter__())
+        numbers = {name: types[0] for name, types in self._types.items() if types}
+        schema: Any = dict(self._first_values.schema) | numbers
+        return (frame.cast(schema) for frame in super().__iter__())

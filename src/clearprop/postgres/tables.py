@@ -8,7 +8,7 @@ from itertools import chain
 import polars as pl
 
 from clearprop.core.messages import InputError, Option
-from clearprop.export.sql.dialects import POSTGRES
+from clearprop.export.sql.dialects import POSTGRES, STORED_COLUMNS
 from clearprop.io.cells import Cells, Kind, ReadOptions
 from clearprop.io.names import unique_names
 from clearprop.postgres.connection import (
@@ -88,8 +88,13 @@ class Destination:
     replace: bool = False
     """Whether earlier predictions may be replaced. No other table ever is."""
 
-    def check(self) -> None:
+    def check(self, columns: int) -> None:
         """Raise now what `write` would raise after the work."""
+        if columns > STORED_COLUMNS:
+            raise ValueError(
+                f"the result has {columns:,} columns, and a table in PostgreSQL has at most "
+                f"{STORED_COLUMNS:,}"
+            )
         with connected(self.database) as connection:
             self._exists(connection)
 

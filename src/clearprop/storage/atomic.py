@@ -27,7 +27,12 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(final)
+        try:
+            draft.replace(final)
+        except OSError as error:  # On Windows, another program may have it open.
+            spare = draft.replace(final.with_stem(f"{final.stem}-{secrets.token_hex(3)}"))
+            cause = f"{error.strerror}; the new file is kept as {spare}"
+            raise OSError(error.errno, cause, os.fspath(path)) from None
 
 
 def require_writable(path: FilePath) -> None:

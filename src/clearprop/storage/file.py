@@ -1,7 +1,9 @@
 """Writes and reads a model file. docs/model-files.md describes the format."""
 
+import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -49,10 +51,11 @@ def write(saved: Saved, path: FilePath) -> None:
         "version": str(schema.VERSION),
         "model": json.dumps(_plain(_header(saved)), allow_nan=False, separators=(",", ":")),
     }
+    metadata["sha256"] = _checksum(metadata["model"], tensors := _tensors(saved))
     if len(json.dumps(metadata)) > 0.99 * MAX_METADATA_BYTES:
         raise ValueError(f"The model's labels and categories pass {MAX_METADATA_BYTES:,} bytes.")
     with replacing(path) as file:
-        file.write(safetensors.numpy.save(_tensors(saved), metadata))
+        file.write(safetensors.numpy.save(tensors, metadata))
 
 
 def read(path: FilePath) -> Saved:
@@ -69,15 +72,34 @@ def read(path: FilePath) -> Saved:
         metadata = file.metadata() or {}
         require(metadata.get("format") == "clearprop", f"{path} is not a clearprop model file")
         require(
-            (version := metadata.get("version")) == str(schema.VERSION),
+            (version := metadata.get("version")) in [str(n + 1) for n in range(schema.VERSION)],
             f"{path} has format version {version}, and this clearprop reads up to version "
             f"{schema.VERSION}; upgrade clearprop",
         )
         try:
-            header = msgspec.json.decode(metadata.get("model", ""), type=schema.Header)
-            return _saved(header, {name: file.get_tensor(name) for name in file.offset_keys()})
+            text, tensors = (
+                metadata.get("model", ""),
+                {n: file.get_tensor(n) for n in file.offset_keys()},
+            )
+            if version != "1" or "sha256" in metadata:
+                require(metadata.get("sha256") == _checksum(text, tensors), "its checksum is wrong")
+            return _saved(msgspec.json.decode(text, type=schema.Header), tensors)
         except (ValueError, TypeError, OverflowError, RecursionError, SafetensorError) as error:
             raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def is_model_file(path: FilePath) -> bool:
+    with suppress(OSError, SafetensorError), safe_open(os.path.expanduser(path), "numpy") as file:
+        return bool((file.metadata() or {}).get("format") == "clearprop")
+    return False
+
+
+def _checksum(text: str, tensors: Tensors) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].data)
+    return digest.hexdigest()
 
 
 def _header(saved: Saved) -> schema.Header:
@@ -99,6 +121,7 @@ def _header(saved: Saved) -> schema.Header:
         training=training,
         estimator=to_json(saved.estimator),
         about=to_json(model.about),
+        header_rows=model.header_rows,
     )
 
 
@@ -142,6 +165,7 @@ def _saved(header: schema.Header, tensors: Tensors) -> Saved:
         encoder=encoder,
         input_names=header.input_names,
         shares=tuple(entry.share for entry in header.networks),
+        header_rows=header.header_rows,
         about=from_json(header.about),
     )
     check_model(model)

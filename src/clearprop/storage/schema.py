@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from clearprop.model import Target
 
-VERSION = 1
+VERSION = 2
+"""Version 1 lacks the checksum, and the fields that have defaults here or in the encoder."""
 
 
 class NetworkEntry(Struct):
@@ -43,3 +44,4 @@ class Header(Struct):
     training: TrainingEntry | None
     estimator: dict[str, Any]
     about: dict[str, Any]
+    header_rows: int = 1

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from clearprop.core.arrays import require_finite
+from clearprop.core.features import FORMULAS
 from clearprop.model import Model, Target
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def _check_target(target: Target, outputs: int) -> None:
 
 
 def _check_encoder(encoder: Encoder, inputs: int) -> None:
-    from clearprop.columns.encoder import FORMULAS
+    from clearprop.io.spellings.dates import is_zone
 
     require(encoder.width == inputs, "the encoder does not give the networks' inputs")
     for signal in encoder.signals:
@@ -55,9 +56,14 @@ def _check_encoder(encoder: Encoder, inputs: int) -> None:
             column.kind in kinds.get(signal.part, ("date",))
             and signal.width
             and signal.scale
+            and len(signal.bounds) in (0, 2)
+            and all(group.starts for group in signal.features)
             and len(set(signal.keys)) == len(signal.keys) == len(signal.values)
             and all(len(group.slopes) in (0, len(group.starts)) for group in signal.features)
         )
-        require(valid, f"the encoding of column {column.name!r} is invalid")
+        require(
+            valid and (not column.zone or is_zone(column.zone)),
+            f"the encoding of column {column.name!r} is invalid",
+        )
         for group in signal.features:
             require(group.formula in FORMULAS, f"the formula {group.formula!r} is unknown")

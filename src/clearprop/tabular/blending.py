@@ -26,6 +26,12 @@ def sharpening(z: Array, y: Array, weights: Array, output: str) -> float:
     return (low + high) / 2
 
 
+def unusual(y: Array) -> Array:
+    """(rows,): which have other than the median answer."""
+    differs = y != np.quantile(y, 0.5, axis=0, method="lower")
+    return np.asarray(differs.reshape(len(y), -1).any(axis=1))
+
+
 def losses(outputs: Array, y: Array) -> Array:
     """(rows,) the loss that `shares` lowers: log loss for labels, or else squared error."""
     if y.ndim == 1:

@@ -4,24 +4,26 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from clearprop.columns.fitting import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.core.lookup import LookupRows
 from clearprop.core.parameters import Parameters, lay_out
 from clearprop.cpu.predictor import Predictor
 from clearprop.cpu.threads import allowed_cores
 from clearprop.parallel.cluster import current_client
 from clearprop.tabular import blending
-from clearprop.tabular.member import Member, Trained, View
+from clearprop.tabular.member import Member, Trained, View, smooth_and_sharp
 from clearprop.tabular.objective import Objective
 from clearprop.tabular.options import MAX_WEIGHTS, FitOptions
 from clearprop.tabular.screening import most_relevant
 from clearprop.tabular.split import TrainingSet
 from clearprop.tabular.streaming.trainer import ShardTrainer
-from clearprop.tabular.styles import SHARP_EMPHASIS, Style
+from clearprop.tabular.styles import Style
 from clearprop.training.history import History
 from clearprop.training.loop import Report
 from clearprop.training.many import side_by_side
@@ -54,6 +56,16 @@ type Blend = dict[Candidate, float]
 """Each candidate's share of an average, from the largest."""
 
 
+class OutOfFold(NamedTuple):
+    """Some training rows, each predicted by networks that did not learn from it."""
+
+    rows: Array
+    outputs: Array
+    y: Array
+    """Both are in the networks' units, as `Objective.targets` gives them."""
+    weights: Array
+
+
 class Ensemble:
     """Network i of a style holds out the rows whose `folds` entry is i, for i below `members`."""
 
@@ -66,18 +78,16 @@ class Ensemble:
         members: int,
         options: FitOptions,
     ) -> None:
-        """It takes over `encoded.inputs`, and changes them."""
         self.candidates: list[Candidate] = []
         self._folds, self._members, self._options = folds, members, options
         self._rows, self._seeds = data.statistics.rows, np.random.default_rng(options.seed)
 
-        inputs, formulas = encoded.inputs, np.array(encoded.encoder.formulas)
-        emphasis = np.array([SHARP_EMPHASIS.get(name, 1) for name in formulas], np.float32)
-        self._smooth = View(np.flatnonzero(formulas != "ramps"))
-        self._sharp = View(np.arange(len(formulas)), emphasis)
+        self._encoder = encoded.encoder
+        self._smooth, self._sharp = smooth_and_sharp(encoded.encoder, options.device == "cpu")
         self._screened: dict[int, View] = {}
-        self._inputs = {self._smooth: inputs.take(self._smooth.columns, 1), self._sharp: inputs}
-        inputs *= emphasis
+        inputs = self._encoder.encoding.rows(encoded.signals)
+        self._inputs = {self._smooth: self._smooth.of(inputs)}
+        self._inputs[self._sharp] = self._sharp.of(inputs, overwrite=True)
         self._data = Dataset(inputs, objective.targets(data.rows.y), objective.weights(data.rows))
 
         most = min(_MOST_ROWS, _MOST_CELLS // len(objective.mean_z))
@@ -87,10 +97,9 @@ class Ensemble:
 
         # Networks that stream have seen far more rows of a rare y than the sample can show, so
         # the sample then neither stops nor calibrates them, and could not undo their smoothing.
-        unusual = self._y != np.quantile(self._y, 0.5, axis=0, method="lower")
-        rare = unusual.reshape(len(self._y), -1).any(axis=1).sum() < _FEWEST_UNUSUAL
-        self._validated = not (rare and self._rows > 2 * len(folds))
-        self._objective = objective if self._validated else replace(objective, smoothing=0.0)
+        rare = blending.unusual(self._y).sum() < _FEWEST_UNUSUAL
+        self.validated = not (rare and self._rows > 2 * len(folds))
+        self._objective = objective if self.validated else replace(objective, smoothing=0.0)
         self._shards = data.stream and ShardTrainer(
             data, encoded, objective, folds, members, options
         )
@@ -102,7 +111,7 @@ class Ensemble:
             epochs = max(map(self._epochs, styles))
             members = [self._member(style, fold, epochs) for style in styles for fold in folds]
             checks = [self._dataset(m).subset(self._folds == m.fold) for m in members]
-            trained = self._shards.train(members, checks, self._validated, max(passes), deadline)
+            trained = self._shards.train(members, checks, self.validated, max(passes), deadline)
         else:
             plan = []
             for style, own in zip(styles, passes, strict=True):
@@ -116,7 +125,7 @@ class Ensemble:
 
     def blend(self, most: int | None = None) -> Blend:
         """The average of at most so many candidates that is best on the out-of-fold rows."""
-        chosen, most = self.candidates, 1 if self._options.max_weights else most
+        chosen = self.candidates
         while True:
             shares = blending.shares([each.outputs for each in chosen], self._y, self._weights)
             ranked = sorted(zip(chosen, shares, strict=True), key=lambda pair: -pair[1])
@@ -126,10 +135,21 @@ class Ensemble:
         kept = dict(ranked[:1] + [pair for pair in ranked[1:] if pair[1] >= _LEAST_SHARE])
         return {each: share / sum(kept.values()) for each, share in kept.items()}
 
+    def out_of_fold(self, blend: Blend) -> OutOfFold:
+        outputs = np.average([each.outputs for each in blend], 0, list(blend.values()))
+        return OutOfFold(self._checked, outputs, self._y, self._weights)
+
     def losses(self, blend: Blend) -> Array:
         """(out-of-fold rows,) losses of a blend, scaled so that their mean is weighted."""
-        outputs = np.average([each.outputs for each in blend], 0, list(blend.values()))
-        return np.asarray(blending.losses(outputs, self._y) * self._weights / self._weights.mean())
+        _, outputs, y, weights = self.out_of_fold(blend)
+        return np.asarray(blending.losses(outputs, y) * weights / weights.mean())
+
+    def explained(self) -> float:
+        """The share of a constant answer's out-of-fold loss that the best blend removes."""
+        _, outputs, y, weights = self.out_of_fold(self.blend())
+        constant = np.broadcast_to(outputs.mean(axis=0), outputs.shape)
+        own, plain = (blending.losses(each, y) @ weights for each in (outputs, constant))
+        return float(1 - own / (plain or 1))
 
     def seconds(self, styles: list[Style]) -> float:
         """About how long `add(styles)` would take, from a short trial of each."""
@@ -171,8 +191,9 @@ class Ensemble:
             return self._sharp if style.sharp else self._smooth
         if fold not in self._screened:  # On its own rows, or the held-out ones would flatter it.
             own, smooth = self._folds != fold, self._inputs[self._smooth]
+            smooth = smooth.dense() if isinstance(smooth, LookupRows) else smooth
             best = most_relevant(smooth[own], self._data.targets[own])
-            self._screened[fold] = View(self._smooth.columns[best])
+            self._screened[fold] = View(best, self._smooth.factors[best], None)
             self._inputs[self._screened[fold]] = smooth.take(best, axis=1)
         return self._screened[fold]
 
@@ -205,22 +226,14 @@ class Ensemble:
         for member, (network, _) in zip(members, trained, strict=True):
             if (own := self._folds[self._checked] == member.fold).any():
                 inputs = self._inputs[member.view][self._checked[own]]
-                z[own] = Predictor(network, "identity")(inputs, self._options.threads)
-        if self._validated and not objective.is_regression:
+                z[own] = Predictor(network, "identity").many_rows(inputs, self._options.threads)
+        if self.validated and not objective.is_regression:
             factor = blending.sharpening(z, self._y, self._weights, objective.output)
 
-        width, networks = len(self._sharp.columns), []
-        architecture = objective.architecture(width, style.layers, style.activation)
-        for member, (network, _) in zip(members, trained, strict=True):
-            first, view = np.zeros((len(network.biases[0]), width), np.float32), member.view
-            first[:, view.columns] = network.weights[0] * (
-                1 if view.factors is None else view.factors
-            )
-            networks.append(
-                Parameters.of(architecture, [first, *network.weights[1:]], network.biases)
-            )
-            networks[-1].weights[-1] *= factor
-            networks[-1].biases[-1] *= factor
+        networks = [
+            member.view.for_encoder(network, self._encoder, factor)
+            for member, (network, _) in zip(members, trained, strict=True)
+        ]
         outputs = blending.outputs_of(factor * z, objective.output)
         return Candidate(style, networks, [history for _, history in trained], outputs)
 

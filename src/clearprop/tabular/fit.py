@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from clearprop.columns.profile import Unused
+from clearprop.core.messages import Note
 from clearprop.io.table import Table
 from clearprop.model import Model
 from clearprop.parallel.executors import executor_for
+from clearprop.tabular.ensemble import OutOfFold
 from clearprop.tabular.options import FitOptions, Roles
 from clearprop.tabular.parsing import ParsedTable, parse_table
 from clearprop.tabular.recipe import train_model
@@ -34,6 +36,8 @@ class FitResult:
     """The model that never saw the held-out rows. It differs from `model` after a refit."""
     held_out: Rows
     """The rows that it was scored on."""
+    out_of_fold: OutOfFold
+    """The predictions of the ensemble behind `model`."""
 
 
 def fit_table(
@@ -48,6 +52,7 @@ def fit_table(
     before training starts.
     """
     names = tuple(name for name in table.header.frame.columns if name not in roles.hidden)
+    header_rows = table.header.options.header_rows or 1
     if checkpoint := options.checkpoint:
         columns = {name: getattr(roles, name) for name in ("weight", "group", "time", "drop")}
         checkpoint.require(options.shaping_the_model() | columns | {"target": roles.target.columns})
@@ -71,14 +76,19 @@ def fit_table(
     if second and options.time_limit:
         options = replace(options, time_limit=options.time_limit / 2)
 
-    scored, unused = train_model(training, options)
+    scored = (fitted := train_model(training, options)).model
     about: dict[str, object] = {"rows_held_out": held, "scores": None, "baseline": None}
     if held:
-        outputs = scored.table_outputs(held_out.columns_for(scored.encoder), options.threads)
+        outputs = scored.table_outputs(held_out.signals_for(scored.encoder), options.threads)
         truth = held_out.y, held_out.weights
         about["scores"] = scores(training.target, outputs, *truth)
         about["baseline"] = constant_scores(training.target, training.statistics.means, [truth])
 
-    model, unused = train_model(second, options) if second else (scored, unused)
-    model = replace(model, input_names=names, about=model.about | about)
-    return FitResult(model, unused, classes, rows, scored, held_out)
+    model, unused, out_of_fold = train_model(second, options) if second else fitted
+    model = replace(model, input_names=names, header_rows=header_rows, about=model.about | about)
+    if not (facts := model.about.get("distillation", {})).get("kept", True):
+        why = "the sample has too few of the rare answers to teach one network"
+        if excess := facts["excess_loss"]:
+            why = f"one network would be about {excess:.0%} worse than the ensemble"
+        Note(f"{why}, so the model keeps all {len(model.networks)} networks").warn()
+    return FitResult(model, unused, classes, rows, scored, held_out, out_of_fold)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clearprop.columns.encoder import Encoder
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.core.lookup import LookupLayout, LookupRows
 from clearprop.core.parameters import Parameters
-from clearprop.tabular.styles import Style
+from clearprop.tabular.styles import SHARP_EMPHASIS, Style
 from clearprop.training import loop
 from clearprop.training.history import History
 from clearprop.training.settings import Settings
@@ -19,15 +21,44 @@ type Trained = tuple[Parameters, History]
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Some of the encoder's inputs, each times a factor."""
+    """Some of the inputs of `LookupRows`, each times a factor."""
 
     columns: Array
-    factors: Array | None = None
+    factors: Array
+    layout: LookupLayout | None
+    """What they are looked up by. Without one, they are a matrix."""
 
-    def of(self, inputs: Array) -> Array:
-        """(rows, columns), from all the (rows, inputs)."""
-        seen = inputs if len(self.columns) == inputs.shape[1] else inputs.take(self.columns, 1)
-        return seen if self.factors is None else seen * self.factors
+    def of(self, rows: LookupRows, overwrite: bool = False) -> Array | LookupRows:
+        if self.layout is None:
+            return np.asarray(rows.dense(self.columns) * self.factors)
+        numbers = rows.numbers[:, : self.layout.numbers]
+        if not (overwrite and numbers.flags.c_contiguous):
+            numbers = numbers.copy()
+        numbers[:, : self.layout.plain] *= self.factors[: self.layout.plain]
+        return LookupRows(numbers, self.layout)
+
+    def for_encoder(self, network: Parameters, encoder: Encoder, sharpening: float) -> Parameters:
+        """A network of this view as one of all the encoder's inputs, with its last z multiplied."""
+        first = np.zeros((len(network.biases[0]), encoder.width), np.float32)
+        first[:, encoder.encoding.order[self.columns]] = network.weights[0] * self.factors
+        sizes = encoder.width, *network.architecture.sizes[1:]
+        architecture = replace(network.architecture, sizes=sizes)
+        whole = Parameters.of(architecture, [first, *network.weights[1:]], network.biases)
+        whole.weights[-1] *= sharpening
+        whole.biases[-1] *= sharpening
+        return whole
+
+
+def smooth_and_sharp(encoder: Encoder, looked_up: bool) -> tuple[View, View]:
+    """The views without the ramps, and with them."""
+    sharp = encoder.encoding.layout
+    sharp = replace(sharp, height=sharp.height * SHARP_EMPHASIS["ramps"])
+    smooth, formulas = replace(sharp, ramps=()), np.take(encoder.formulas, encoder.encoding.order)
+    emphasis = np.array([SHARP_EMPHASIS.get(name, 1) for name in formulas], np.float32)
+    return (
+        View(np.arange(smooth.inputs), np.ones(smooth.inputs, "f"), smooth if looked_up else None),
+        View(np.arange(sharp.inputs), emphasis, sharp if looked_up else None),
+    )
 
 
 @dataclass(frozen=True)

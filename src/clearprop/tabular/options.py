@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from clearprop.core.arrays import Array
 from clearprop.core.checks import require_choice, require_count, require_number
 from clearprop.core.device import require_device
+from clearprop.core.messages import InputError, Option
 from clearprop.model import Label, Task
 
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class FitOptions:
     layers: tuple[int, ...] | None = None
     epochs: int | None = None
     max_weights: int | None = None
-    """Train the best model that has at most this many weights and biases in all."""
+    """The most weights and biases that the student may have."""
+    ensemble: bool = False
     tune: bool = False
     holdout: float | Literal["auto"] = 0
     needs_score: bool = False
@@ -93,8 +95,12 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         require_choice("effort", self.effort, EFFORTS)
-        if self.tune not in (False, True):
-            raise ValueError(f"tune must be True or False, not {self.tune!r}.")
+        for name in "tune", "ensemble":
+            if getattr(self, name) not in (False, True):
+                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if self.ensemble and self.max_weights:
+            one, many = Option("compact"), Option("ensemble")
+            raise InputError(t"{one} gives one small network and {many} many; choose one of them")
         require_device(self.device, self.precision)
         require_count("seed", self.seed, least=0)
         if self.holdout != "auto":

@@ -1,16 +1,17 @@
 """Decides from the sample how a table is parsed, and then parses any of it in that way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from clearprop.columns.inference import infer_columns
-from clearprop.columns.profile import agree_by_chance
+from clearprop.columns.profile import Unused, agree_by_chance, is_serial
 from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column, Kind
 from clearprop.io.cells import Cells
 from clearprop.io.table import Table
 from clearprop.parallel.executors import Executor
+from clearprop.tabular.leaks import counters_of_sorted, report_leaks
 from clearprop.tabular.options import Roles
 from clearprop.tabular.rows import RowParser, Rows
 from clearprop.tabular.sample import Sample, draws_for
@@ -31,6 +32,8 @@ class ParsedTable:
     """The rows whose draws are below it are in the sample."""
     rows: int
     """How many the table has, usable or not."""
+    counters: Mapping[str, Unused]
+    """The columns that only number the rows of a table that is sorted by its target."""
 
     def map[Result](self, job: RowJob[Result], report: bool = False) -> dict[int, Result]:
         """One pass: the job's result for each partition that has rows, by its number.
@@ -72,10 +75,17 @@ def parse_table(
         )
     for name in cells.frame.columns:
         cells.frame.drop_in_place(name)
-    if not (parser.group or agree_by_chance(rows.values, sample.table_rows)):
-        parser = replace(parser, copies_agree_in=range(len(parser.columns)))
+    # Copies of a row often differ in an id, or in the time at which each was saved.
+    compared = [at for at, values in enumerate(rows.values) if not is_serial(values)]
+    if not (parser.group or agree_by_chance([rows.values[i] for i in compared], sample.table_rows)):
+        parser = replace(parser, copies_agree_in=compared)
         rows = parser.grouped(rows)
-    return ParsedTable(table, executor, parser, rows, sample.rate, sample.table_rows)
+    trusted = {roles.time, *roles.kinds}
+    doubted = [values for values in rows.values if values.name not in trusted]
+    counters = counters_of_sorted(doubted, rows.y, sample.rate)
+    if len(rows.values) > 1:
+        report_leaks([values for values in doubted if values.name not in counters], rows.y)
+    return ParsedTable(table, executor, parser, rows, sample.rate, sample.table_rows, counters)
 
 
 def _choose_parser(sample: Sample, roles: Roles, seed: int) -> RowParser:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from clearprop.columns.encoder import Values
 from clearprop.columns.reader import ColumnReader
 from clearprop.columns.schema import Column
 from clearprop.core.arrays import Array
@@ -17,6 +18,19 @@ from clearprop.io.table import Table
 from clearprop.model import Model
 
 
+def options_for(model: Model, options: ReadOptions, scoring: bool = False) -> ReadOptions:
+    """The options with what the model knows of the table's layout."""
+    columns = model.encoder.columns if model.encoder else ()
+    codes = tuple(column.name for column in columns if column.kind == "category")
+    return replace(
+        options,
+        keep_empty_rows=bool(model.encoder) and not scoring,
+        expected=model.input_names,
+        expected_header_rows=model.header_rows,
+        as_text=options.as_text + codes,
+    )
+
+
 def predict_table(model: Model, table: Table, threads: int | None) -> Iterator[tuple[Cells, Array]]:
     """Each partition's cells and outputs. The pass ends by warning of faults in the cells."""
     with ColumnReader(table) as reader:
@@ -24,14 +38,14 @@ def predict_table(model: Model, table: Table, threads: int | None) -> Iterator[t
             yield cells, model_outputs(model, cells, reader, threads)
 
 
-def read_columns(model: Model, source: object, day_first: bool | None) -> list[pl.Series]:
+def read_columns(model: Model, source: object, day_first: bool | None) -> list[Values]:
     """`model_columns` for all of anything that `open_table` takes."""
-    cells = open_table(source, ReadOptions(day_first=day_first, expected=model.input_names)).whole()
+    cells = open_table(source, options_for(model, ReadOptions(day_first=day_first))).whole()
     with ColumnReader(Table.of(cells)) as reader:
         return model_columns(model, cells, reader)
 
 
-def model_columns(model: Model, cells: Cells, reader: ColumnReader) -> list[pl.Series]:
+def model_columns(model: Model, cells: Cells, reader: ColumnReader) -> list[Values]:
     """The columns that `model` takes, in its order, each read as it was in training.
 
     They are found by name, or by position where the table or the model has no names.
@@ -48,7 +62,7 @@ def model_columns(model: Model, cells: Cells, reader: ColumnReader) -> list[pl.S
                 f"column {values.name!r} has no number in row {row}"
                 ", and only a table model takes missing values"
             )
-    return columns
+    return list(columns)
 
 
 def model_outputs(
@@ -56,9 +70,10 @@ def model_outputs(
 ) -> Array:
     """`Model.outputs` for every row of the cells."""
     columns = model_columns(model, cells, reader)
-    if model.encoder:
-        return model.table_outputs(columns, threads)
-    return model.outputs(np.column_stack([values.to_numpy() for values in columns]), threads)
+    if not model.encoder:
+        return model.outputs(np.column_stack(list(map(np.asarray, columns))), threads)
+    reader.novelty.add(model.encoder, signals := model.encoder.numbers(columns))
+    return model.table_outputs(signals, threads)
 
 
 def named_for(model: Model, cells: Cells) -> Cells:
@@ -71,6 +86,8 @@ def named_for(model: Model, cells: Cells) -> Cells:
         names = tuple(column.name for column in model.encoder.columns)
     if not names:
         return _with_width(model, cells)
+    if numbered := _numbered(names, found):
+        return cells.renamed(numbered)
     unnamed = is_unnamed(names) and not set(found) & set(names)
     if cells.options.header is not False and not unnamed:
         return cells
@@ -87,6 +104,17 @@ def named_for(model: Model, cells: Cells) -> Cells:
     if not targets:
         _report_spare(cells, found[len(inputs) :])
     return cells.renamed(layouts[len(found)])
+
+
+def _numbered(names: Sequence[str], found: Sequence[str]) -> list[str] | None:
+    """`found` as the model's names, if both are numbers and just one side's were 0, 1, 2, ..."""
+    if is_unnamed(names) == is_unnamed(found):
+        return None
+    by_number = {name.removeprefix("feature_"): name for name in names}
+    numbers = {name.removeprefix("feature_"): name for name in found}
+    if all(map(str.isdecimal, by_number)) and by_number.keys() <= numbers.keys():
+        return [by_number.get(number, name) for number, name in numbers.items()]
+    return None
 
 
 def _width(model: Model) -> int:

@@ -1,7 +1,8 @@
-"""Trains a `Model`: encode, train two styles, train the better one further, and blend them."""
+"""Trains a `Model`: encode, train an ensemble in two rounds, and distil it into one network."""
 
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,50 +10,79 @@ from clearprop.columns.fitting import FeatureLimits, fit_encoder
 from clearprop.columns.profile import Unused
 from clearprop.core.arrays import Array
 from clearprop.model import Model
-from clearprop.tabular.ensemble import Ensemble
+from clearprop.tabular.distillation import TOLERANCE, Teacher, distil
+from clearprop.tabular.ensemble import Ensemble, OutOfFold
 from clearprop.tabular.holdout import stratified_ranks
 from clearprop.tabular.objective import Objective
 from clearprop.tabular.options import FitOptions
 from clearprop.tabular.split import TrainingSet
-from clearprop.tabular.streaming.trainer import most_streamed_inputs
-from clearprop.tabular.styles import FIRST_ROUND, SCREENED, THOROUGH, Style, compact_styles
+from clearprop.tabular.styles import FIRST_ROUND, SCREENED, THOROUGH, Style, compact_layers
 from clearprop.tabular.tuning import tune
 
+_MOST_DENSE_CELLS = 150_000_000
+"""A GPU takes the matrix of all inputs, so features are thinned until it is no larger."""
+_TEACHERS_TIME = 0.75
+"""Its share of a time limit."""
 
-def train_model(data: TrainingSet, options: FitOptions) -> tuple[Model, list[Unused]]:
-    """The model, and the columns that it has no use for.
 
-    The model's `about` has "rows"; "left_out", the unused columns with reasons; and "histories",
-    each network's "loss" and "validation_loss" by epoch, and its "best_epoch". A tuned model's
-    also has "tuning": what was tried and chosen.
+class Fitted(NamedTuple):
+    model: Model
+    """Its `about` has "rows"; "left_out", the unused columns with reasons; "histories", each
+    network's "loss" and "validation_loss" by epoch and its "best_epoch"; and, if they took place,
+    "tuning", and "distillation" with "teacher_histories".
     """
-    deadline = time.monotonic() + options.time_limit if options.time_limit else None
+    unused: list[Unused]
+    out_of_fold: OutOfFold
+
+
+def train_model(data: TrainingSet, options: FitOptions) -> Fitted:
+    started, limit = time.monotonic(), options.time_limit
+    share = 1 if options.ensemble else _TEACHERS_TIME
+    teacher = _train_ensemble(data, options, limit and started + share * limit)
+    model = teacher.model
+    if not (options.ensemble or teacher.teaches or options.max_weights):
+        model.about["distillation"] = {"layers": None, "excess_loss": None, "kept": False}
+    elif not options.ensemble:
+        network, losses, excess = distil(teacher, options, limit and started + limit)
+        kept = excess <= TOLERANCE or bool(options.max_weights)
+        facts = {"layers": list(network.architecture.sizes[1:-1]), "excess_loss": excess}
+        model.about["distillation"] = facts | {"kept": kept}
+        if kept:
+            about = {"histories": [{"loss": losses}], "teacher_histories": model.about["histories"]}
+            model = replace(model, networks=(network,), shares=(1.0,), about=model.about | about)
+    return Fitted(model, teacher.encoded.unused, teacher.out_of_fold)
+
+
+def _train_ensemble(data: TrainingSet, options: FitOptions, deadline: float | None) -> Teacher:
     objective, rows, values = Objective.of(data, options.class_weight), data.rows, data.rows.values
     count, keys = data.statistics.rows, fold_keys(data, options.seed)
 
-    limits = FeatureLimits.for_table(data.columns, values, 240 if options.effort == "low" else 480)
-    # With many rows, a network gains little from others and loses little to its validation.
-    folds, members = (5, 5) if count <= 200_000 else (20, 2 if options.effort == "low" else 4)
+    limits = FeatureLimits.for_table(
+        data.columns, values, 240 if options.effort == "low" else 1200 if count > 100_000 else 480
+    )
     if options.max_weights:  # Leave room for a first layer of about 24 neurons.
-        limits, folds, members = replace(limits, inputs=options.max_weights // 32), max(folds, 8), 1
-    if data.stream:
-        limits = replace(limits, inputs=min(limits.inputs, most_streamed_inputs(data)))
+        limits = replace(limits, inputs=options.max_weights // 32)
+    if options.device != "cpu":
+        limits = replace(limits, inputs=min(limits.inputs, _MOST_DENSE_CELLS // len(rows)))
     targets, weights = objective.targets(rows.y), objective.weights(rows)
-    encoded = fit_encoder(data.columns, values, targets, weights, keys, len(rows) / count, limits)
+    encoded = fit_encoder(data.columns, values, targets, weights, keys, data.useless, limits)
+    if options.max_weights:  # It raises now if there is no room.
+        ends = encoded.encoder.width, len(objective.mean_z)
+        compact_layers(ends, options.max_weights, options.layers)
 
     styles = list(FIRST_ROUND[options.effort])
     if (width := len(encoded.encoder.columns)) >= 40 and count < 20 * width:
         styles.append(SCREENED)
     if options.layers is not None:
         styles = [replace(style, layers=options.layers) for style in styles]
-    if options.max_weights:
-        ends = encoded.encoder.width, len(objective.mean_z)
-        styles = compact_styles(styles, ends, options.max_weights, options.layers)
-
+    # With many rows, a network gains little from others and loses little to its validation.
+    folds, members = (5, 5) if count <= 2000 or options.effort == "high" else (8, 4)
+    if count > 200_000:
+        folds, members = 20, 2 if options.effort == "low" else 4
     folds = min(folds, int(keys.max()) + 1)
     ensemble = Ensemble(data, encoded, objective, keys % folds, min(members, folds), options)
     _add_in_time(ensemble, styles, deadline, least=0)
-    if options.layers is None and not (options.epochs or options.max_weights):
+    if options.layers is None and not options.epochs:
         _add_in_time(ensemble, _second_round(ensemble, options.effort, count), deadline, least=0.5)
 
     blend = ensemble.blend()
@@ -67,7 +97,12 @@ def train_model(data: TrainingSet, options: FitOptions) -> tuple[Model, list[Unu
     networks = tuple(network for candidate in blend for network in candidate.networks)
     shares = np.array([share for candidate, share in blend.items() for _ in candidate.networks])
     model = Model(networks, objective.target, encoded.encoder, about=about)
-    return replace(model, shares=tuple((shares / shares.sum()).tolist())), encoded.unused
+    model = replace(model, shares=tuple((shares / shares.sum()).tolist()))
+    seen = count * sum(run.epochs for each in ensemble.candidates for run in each.histories)
+    out_of_fold = ensemble.out_of_fold(blend)
+    return Teacher(
+        model, encoded, objective, targets, weights, out_of_fold, seen, ensemble.validated
+    )
 
 
 def fold_keys(data: TrainingSet, seed: int) -> Array:
@@ -86,6 +121,8 @@ def _second_round(ensemble: Ensemble, effort: str, rows: int) -> list[Style]:
         return [replace(style, epochs=2 * style.epochs) for style in THOROUGH] * (effort == "high")
     better = next(iter(ensemble.blend()))
     if better.style.screened:
+        return []
+    if rows > 100_000 and ensemble.explained() < 0.5:  # Larger networks would only learn noise.
         return []
     if better.peak > (0.55 if rows <= 5000 else 0.7):  # On many rows it must be clearly worth it.
         return [THOROUGH[better.style.sharp]]

@@ -59,6 +59,10 @@ class Rows:
         by_name = {values.name: values for values in self.values}
         return [by_name[column.name] for column in encoder.columns]
 
+    def signals_for(self, encoder: Encoder | None) -> list[Array]:
+        assert encoder is not None
+        return encoder.numbers(self.columns_for(encoder))
+
 
 @dataclass(frozen=True)
 class RowParser:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clearprop.columns.profile import row_hashes
+from clearprop.columns.profile import Unused, row_hashes, why_useless
 from clearprop.columns.schema import Column
 from clearprop.model import Target
 from clearprop.tabular.holdout import Holdout, choose_holdout, default_share
@@ -38,6 +38,8 @@ class TrainingSet:
     """Of all the rows."""
     has_groups: bool
     """Whether `rows.groups` come from a column. Otherwise they mark copies."""
+    useless: Sequence[Unused | None]
+    """For each column, why it can teach nothing, if it cannot."""
     stream: Stream | None = None
 
 
@@ -100,4 +102,11 @@ def _training_set(
     counts = {at: each.rows for at, each in filled.items()}
     stream = Stream(table, holdout, counts) if table.table.streamed else None
     rows = table.sample[holdout.sides(table.sample)[0]]
-    return TrainingSet(parser.columns, target, rows, statistics, bool(parser.group), stream)
+    useless = [
+        table.counters.get(column.name) or why_useless(column, values, len(rows) / statistics.rows)
+        for column, values in zip(parser.columns, rows.values, strict=True)
+    ]
+    if len(useless) == 1 and parser.columns[0].kind == "number" and rows.values[0].n_unique() > 1:
+        useless = [None]  # Alone, even a row number is what the user wants a curve over.
+    grouped = bool(parser.group)
+    return TrainingSet(parser.columns, target, rows, statistics, grouped, useless, stream)

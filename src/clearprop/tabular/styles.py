@@ -101,14 +101,18 @@ THOROUGH = (
 """The smooth and the sharp style, for tables that still had more to teach."""
 
 
-def compact_styles(
-    styles: list[Style], ends: tuple[int, int], budget: int, layers: tuple[int, ...] | None
-) -> list[Style]:
-    """The styles with the widest two hidden layers that fit between the (inputs, outputs)."""
-    for hidden in [*((n, n) for n in range(128, 3, -1)), ()] if layers is None else [layers]:
+STUDENT = Style(True, "silu", (96, 64), 0, 0.05, 0.001)
+"""It has no noise to overfit, so it takes large steps. Distillation sets its epochs."""
+
+
+def compact_layers(
+    ends: tuple[int, int], budget: int, layers: tuple[int, ...] | None
+) -> tuple[int, ...]:
+    """The widest two hidden layers that fit between the (inputs, outputs), or else `layers`."""
+    for hidden in [*((n, n) for n in range(64, 3, -1)), ()] if layers is None else [layers]:
         needed = sum((a + 1) * b for a, b in pairwise((ends[0], *hidden, ends[1])))
-        if needed <= budget:  # Alone, and small, a network can afford to train for longer.
-            return [replace(style, layers=hidden, epochs=3 * style.epochs) for style in styles]
+        if needed <= budget:
+            return hidden
     raise ValueError(
         f"a compact model has at most {budget:,} weights, but this one needs {needed:,}; "
         "use fewer columns or smaller layers"

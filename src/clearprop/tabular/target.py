@@ -12,6 +12,7 @@ from clearprop.columns.schema import Column, convert_column, spellings
 from clearprop.core.arrays import Array
 from clearprop.core.messages import InputError, Note, Option
 from clearprop.io.cells import Cells
+from clearprop.io.coded import Coded
 from clearprop.io.spellings import words
 from clearprop.model import Label, Target, Task
 from clearprop.tabular.options import MAX_CLASSES, TargetOptions
@@ -71,14 +72,14 @@ class TargetParser:
             found = _look_up(keys, self.classes)
             return found.set(found.is_null() & keys.is_not_null(), UNKNOWN)
         labels = pl.Series(cells.name, [str(label) for label in self.target.labels])
-        never_missing = tuple(words.trim(labels).str.to_lowercase())
+        never_missing = tuple(words.trim(label).lower() for label in labels)
         column = replace(infer_column(labels, "category"), labels=never_missing)
         keys, label_keys = (convert_column(each, column).values for each in (cells, labels))
         found = _look_up(keys, label_keys)
         if label_keys.n_unique() < len(labels):  # An exact spelling comes before a like one.
             found = _look_up(cells.cast(pl.String), labels).fill_null(found)
-        if (truths := words.booleans(label_keys)).drop_nulls().n_unique() == len(labels) == 2:
-            found = found.fill_null(_look_up(words.booleans(keys), truths))
+        if (truths := _booleans(label_keys)).drop_nulls().n_unique() == len(labels) == 2:
+            found = found.fill_null(_look_up(_booleans(keys), truths))
         return found.set(found.is_null() & keys.is_not_null(), UNKNOWN)
 
 
@@ -138,12 +139,22 @@ def _spelt_labels(cells: Cells, name: str) -> tuple[Label, ...]:
     series = cells.series(name)
     if series.dtype == pl.Boolean:
         return tuple(series.drop_nulls().unique().sort())
-    spelt = spellings(series, *infer_columns(cells, [name], {name: "category"}))
+    spelt = spellings(series, _as_labels(cells, name).key)
     keys = pl.Series(list(spelt), dtype=pl.String)
     whole = keys.cast(pl.Int64, strict=False)
     if whole.cast(pl.String).equals(keys) and infer_columns(cells, [name])[0].kind == "number":
         return tuple(whole.sort())
     return tuple(sorted(spelt.values()))
+
+
+def _as_labels(cells: Cells, name: str) -> Column:
+    """1 and 1.0 are one label, though they would be two values of a declared category."""
+    [column] = infer_columns(cells, [name], {name: "category"})
+    return replace(column, verbatim=column.verbatim and infer_columns(cells, [name])[0].verbatim)
+
+
+def _booleans(keys: pl.Series) -> pl.Series:
+    return Coded.of(keys).map(words.boolean).series(keys.name, pl.Boolean)
 
 
 def _refuse_doubtful_labels(name: str, labels: Sequence[Label], rows: int) -> None:
@@ -179,7 +190,7 @@ def _yeses(series: pl.Series) -> pl.Series:
         and (numbers := series.cast(float).fill_nan(None)).is_in([0.0, 1.0]).all()
     ):
         return numbers == 1
-    keys = words.keys(words.fold(series)).replace("-1", "0")
+    keys = convert_column(series, Column(series.name, "category")).values.replace("-1", "0")
     values, _, stray = convert_column(keys, Column(name := series.name, "boolean"))
     if stray is not None:
         raise InputError(f"the target {name!r} holds {stray!r}, which is neither yes nor no", name)

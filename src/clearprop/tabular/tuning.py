@@ -58,7 +58,7 @@ def tune(
 
 def _far(style: Style, options: FitOptions, rng: np.random.Generator) -> Style:
     """Anywhere in the ranges that proved useful, and mostly trained for longer."""
-    if options.layers is None and not (options.max_weights or style.screened):
+    if options.layers is None and not style.screened:
         width = int(rng.choice(_WIDTHS[options.effort]))
         style = replace(style, layers=(width,) * int(rng.choice([2, 3])))
     return replace(

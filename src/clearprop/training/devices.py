@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clearprop import gpu
-from clearprop.core.dataset import Dataset, SparseRows
+from clearprop.core.dataset import Dataset, form_of
 from clearprop.core.device import Trainer
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Step
@@ -24,8 +24,7 @@ def trainer_for(
 ) -> Iterator[Trainer]:
     """If `watched`, the state may be read between epochs, so a GPU must keep it up to date."""
     if settings.device == "cpu":
-        sparse = isinstance(data.inputs, SparseRows)
-        key, trainer = state.take_trainer(parameters, step, sparse, settings.threads)
+        key, trainer = state.take_trainer(parameters, step, form_of(data.inputs), settings.threads)
         with helper_pool.training():
             yield trainer
         if not step.input_scale:  # A trainer with a scale holds its own copy of the first layer.

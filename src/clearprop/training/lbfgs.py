@@ -64,6 +64,8 @@ def minimize(
 
     options = {"gtol": settings.optimizer.tolerance, "maxiter": planned}
     options["maxfun"] = settings.optimizer.max_evaluations
+    if settings.until is not None:  # SciPy's tests of progress would stop far short of it.
+        options |= {"gtol": 0, "ftol": 0}
     try:
         result = scipy.optimize.minimize(
             objective,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from clearprop.core.dataset import InputForm
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Scaling, Step
 from clearprop.cpu.trainer import CpuTrainer
@@ -33,19 +34,19 @@ class State:
         return self.memory
 
     def take_trainer(
-        self, parameters: Parameters, step: Step, sparse: bool, threads: int | None
+        self, parameters: Parameters, step: Step, form: InputForm, threads: int | None
     ) -> tuple[object, CpuTrainer]:
         """A CPU trainer for this step, and the key under which `keep` saves it for the next call.
 
         Planning takes longer than a short run, such as a single row of online learning.
         """
-        key = parameters, step, self.memory_for(parameters, step), sparse, threads
+        key = parameters, step, self.memory_for(parameters, step), form, threads
         # Comparing keys is quicker than hashing them: their parts are mostly the same objects.
         for at in reversed(range(len(self._idle))):
             if self._idle[at][0] == key:
                 return self._idle.pop(at)
         del self._idle[: -_SPARE_PLANS if parameters.buffer.nbytes < _SMALL else None]
-        return key, CpuTrainer(parameters, step, self.memory, sparse, threads)
+        return key, CpuTrainer(parameters, step, self.memory, form, threads)
 
     def keep(self, key: object, trainer: CpuTrainer) -> None:
         self._idle.append((key, trainer))

@@ -17,14 +17,16 @@ from clearprop.columns.schema import Kind
 from clearprop.core.arrays import Array
 from clearprop.core.checks import require_number
 from clearprop.core.messages import Note
-from clearprop.estimators.plain import live_parameters, plain_parameters
+from clearprop.estimators.plain import live_parameters, plain_classes, plain_parameters
 from clearprop.estimators.table import arguments
 from clearprop.explain.methods import Explainable
 from clearprop.explain.report import report_page
 from clearprop.export.limits import COMPACT_WEIGHTS
-from clearprop.io.cells import ReadOptions
+from clearprop.io.cells import Cells, ReadOptions
+from clearprop.io.forks import is_forked, safe_from_fork
 from clearprop.io.names import is_unnamed, unique_names
 from clearprop.io.opening import is_file
+from clearprop.io.table import Table
 from clearprop.model import Model
 from clearprop.storage.atomic import FilePath, require_writable
 from clearprop.storage.checkpoint import Checkpoint
@@ -32,7 +34,7 @@ from clearprop.storage.file import Saved
 from clearprop.tabular.fit import fit_table
 from clearprop.tabular.options import FitOptions, Roles, TargetOptions
 from clearprop.tabular.parsing import ParsedTable
-from clearprop.tabular.prediction import predict_table
+from clearprop.tabular.serving import TableServer
 
 type Attributes = dict[str, Any]
 """What an estimator knows of y beyond what its `Model` does."""
@@ -46,6 +48,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
     layers: Sequence[int] | None = None
     epochs: int | None = None
     compact: bool = False
+    ensemble: bool = False
     holdout: float | Literal["auto"] | None = None
     refit: bool | None = None
     kinds: Mapping[str | int, Kind] | None = None
@@ -86,6 +89,11 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         """
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
+        if is_forked():
+            keywords = {"time": time, "drop": drop, "report": report}
+            fitted = _fitted(self, X, y, sample_weight, groups, checkpoint, **keywords)
+            self._hold(fitted.model_, fitted._attributes)
+            return self
         options = self._options(scored=time is not None, reported=report is not None)
         if report is not None:
             require_writable(report)
@@ -97,7 +105,9 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         if not arguments.is_deferred(y):
             values, attributes = self._encode_y(arguments.as_columns("y", y))
         given = {"y": values, "sample_weight": sample_weight, "groups": groups, "time": time}
-        joined = arguments.join(X, given, ReadOptions(day_first=self.day_first))
+        codes = [str(name) for name, kind in (self.kinds or {}).items() if kind == "category"]
+        codes += [each for each in (groups, is_classifier(self) and y) if isinstance(each, str)]
+        joined = arguments.join(X, given, ReadOptions(day_first=self.day_first, as_text=(*codes,)))
         target = TargetOptions(joined.columns["y"], exact=not (is_file(X) and isinstance(y, str)))
         target = replace(self._target(target, attributes), names=_target_names(y, joined))
         roles = self._roles(joined, target, [drop] if isinstance(drop, str) else drop)
@@ -141,8 +151,8 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
                 raise ValueError(f"{argument} must be one column, not {len(names)}.")
             single.append(names[0] if names else None)
         weight, group, time = single
-        dropped = [header.series(name).name for name in drop]
-        kinds = {header.series(name).name: kind for name, kind in (self.kinds or {}).items()}
+        dropped = [_find(header, name) for name in drop]
+        kinds = {_find(header, name): kind for name, kind in (self.kinds or {}).items()}
         hidden = [*joined.added, *filter(None, [weight, group])]
         return Roles(target, weight, group, time, dropped, kinds, hidden)
 
@@ -157,6 +167,7 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
             layers=None if layers is None else tuple(np.ravel(layers).tolist()),
             epochs=self.epochs,
             max_weights=COMPACT_WEIGHTS if self.compact else None,
+            ensemble=self.ensemble,
             holdout="auto" if self.holdout is None and (scored or reported) else self.holdout or 0,
             needs_score=reported,
             refit=self.refit,
@@ -169,21 +180,26 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         )
 
     def _outputs(self, X: Any) -> Array:
-        model = self.to_model()
-        options = ReadOptions(day_first=self.day_first, expected=model.input_names)
+        if not hasattr(self, "_server"):  # This is far quicker than scikit-learn's check.
+            check_is_fitted(self)
+        return self._server.outputs(X, self.day_first, self.threads, self._open)
+
+    def _open(self, X: Any, options: ReadOptions) -> Table:
         header = (table := arguments.open_rows(X, options)).header
-        by_name = is_file(X) or (header.options.header and hasattr(self, "feature_names_in_"))
+        named = hasattr(self, "feature_names_in_") or header.frame.columns[0].isdecimal()
+        by_name = is_file(X) or (named and (header.options.header or hasattr(X, "columns")))
         if not by_name and header.frame.width != self.n_features_in_:
             raise ValueError(
                 f"X has {header.frame.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return np.concatenate([outputs for _, outputs in predict_table(model, table, self.threads)])
+        return table
 
     def _hold(self, model: Model, attributes: Attributes) -> None:
         """Only a fit that succeeded gets here, so a failed one leaves the estimator as it was."""
         names = [name for name in model.input_names if name not in model.target.names]
         self.model_, self._attributes, self.n_features_in_ = model, attributes, len(names)
+        self._server = TableServer(model)
         self.scores_, self.baseline_ = model.about.get("scores"), model.about.get("baseline")
         self.__dict__.pop("feature_names_in_", None)
         if not is_unnamed(model.input_names):
@@ -192,7 +208,8 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
     def _to_saved(self) -> Saved:
         kind = "TableClassifier" if is_classifier(self) else "TableRegressor"
         model = self.to_model()
-        estimator = {"parameters": plain_parameters(self), "attributes": self._attributes}
+        attributes = {name: plain_classes(each) for name, each in self._attributes.items()}
+        estimator = {"parameters": plain_parameters(self), "attributes": attributes}
         return Saved(model, kind, estimator=estimator)
 
     @classmethod
@@ -205,6 +222,17 @@ class TableEstimator(Explainable, BaseEstimator, ABC):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+
+def _find(header: Cells, name: object) -> str:
+    """A number is a position, unless a column has it as its name."""
+    by_position = isinstance(name, int) and str(name) not in header.frame.columns
+    return header.series(name if isinstance(name, int) and by_position else str(name)).name
+
+
+@safe_from_fork
+def _fitted(estimator: TableEstimator, *arguments: Any, **keywords: Any) -> TableEstimator:
+    return estimator.fit(*arguments, **keywords)
 
 
 def _target_names(y: Any, joined: arguments.Joined) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from sklearn.utils import column_or_1d
 
 from clearprop.core.arrays import Array
 from clearprop.estimators.plain import plain_labels
+from clearprop.estimators.table.arguments import as_columns
 from clearprop.estimators.table.base import Attributes, TableEstimator
 from clearprop.io.frames import missing_in
 from clearprop.model import Model
@@ -29,7 +30,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         time_limit: Seconds. Training is shortened to fit.
         layers: The hidden layers' sizes, in place of the recipe's.
         epochs: Passes over the rows, in place of the recipe's.
-        compact: Train a model that is small enough for `to_sql` in every dialect.
+        compact: Train a smaller network, whose SQL is short and quick to plan.
+        ensemble: Keep all the networks. By default they teach one, which is then the model.
         holdout: The share of the rows to score on, or "auto" for 0.2 up to 20,000 rows. By
             default none are held out, unless `fit` is given `time` or `report`.
         refit: Whether to fit again to all the rows after scoring. By default, where it pays.
@@ -51,12 +53,21 @@ class TableClassifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """(rows,) labels, or (rows, labels) zeros and ones."""
-        chosen = self.to_model().decide(self._outputs(X))
+        outputs = self._outputs(X)
+        chosen = self.model_.decide(outputs)
         return self.classes_[chosen] if chosen.ndim == 1 else chosen.astype(int)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes) probabilities, in the order of `classes_`."""
         return self._outputs(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose labels are right."""
+        if (given := as_columns("y", y)).dtype != object or given.ndim > 1:
+            return float(super().score(X, y, sample_weight))
+        # scikit-learn refuses labels such as intervals, which a saved model knows by their text.
+        pairs = zip(plain_labels(self.predict(X)), plain_labels(given), strict=True)
+        return float(np.average([found == right for found, right in pairs], weights=sample_weight))
 
     def _encode_y(self, y: Array) -> tuple[Array, Attributes]:
         known, numbers = ~missing_in(y), np.full(y.shape, np.nan)

@@ -102,7 +102,7 @@ class Graph:
         integers, flat = partial(self.constant, dtype=np.int64), self.constant([-1], np.int64)
         distinct, rows = self._distinct(column.name)
         numbers = plain_keys({key: number for number, key in enumerate(keys, 1)})
-        spelt = [(key_pattern(key, column.digits), number) for key, number in numbers.items()]
+        spelt = [(key_pattern(k, column.digits, column.verbatim), n) for k, n in numbers.items()]
         absent = any_of(key_pattern(word, 0) for word in missing_words(column))
         absent = self.node("RegexFullMatch", distinct, pattern=absent)
         found = self.node("Expand", integers([0]), self.node("Shape", distinct))

@@ -13,9 +13,9 @@ def any_of(patterns: Iterable[str]) -> str:
     return f"{padding}(?:{'|'.join(patterns)}){padding}"
 
 
-def key_pattern(key: str, digits: int) -> str:
+def key_pattern(key: str, digits: int, verbatim: bool = False) -> str:
     """Matches a plain key's spellings, once they are trimmed."""
-    if not (number := NUMBER_KEY.fullmatch(key)):
+    if verbatim or not (number := NUMBER_KEY.fullmatch(key)):
         pieces = key.split(DOTTED_I.lower())
         return f"(?:{_word(DOTTED_I.lower())}|{DOTTED_I})".join(map(_word, pieces))
     sign, whole, fraction = number.groups("")

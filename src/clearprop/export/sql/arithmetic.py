@@ -10,7 +10,7 @@ import numpy as np
 from clearprop.core.arrays import Array
 from clearprop.core.expression import Expr, evaluate
 from clearprop.export.sql.bounds import LARGEST, PRECISION, RULES, SMALLEST, Bounds
-from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
+from clearprop.export.sql.dialects import DUCKDB, POSTGRES, SQLITE, Dialect
 from clearprop.export.sql.terms import Term, joined, sql, tree
 
 Terms = list[Term]
@@ -68,14 +68,24 @@ class Arithmetic:
 
     def dense(self, inputs: Terms, weights: Array, biases: Array) -> Terms:
         neurons, block = [], _BLOCK if len(inputs) > _WIDE else _WIDE
+        product = _hidden_product if self.dialect is SQLITE and weights.size > 2000 else _product
         for row, bias in zip(_literals(weights), biases, strict=True):
             z = Term([self.dialect.constant(bias)])
             for first in range(0, len(row), block):
                 z.named = True
                 pairs = zip(row[first : first + block], inputs[first : first + block], strict=True)
-                z = tree("(", " + ", [z, *(Term((weight, " * ", x)) for weight, x in pairs)])
+                z = tree("(", " + ", [z, *(product(*pair) for pair in pairs)])
             neurons.append(z)
         return neurons
+
+
+def _product(weight: str, x: Term) -> Term:
+    return Term((weight, " * ", x))
+
+
+def _hidden_product(weight: str, x: Term) -> Term:
+    """SQLite compares each bare constant with all those before it, which takes quadratic time."""
+    return Term(("CASE WHEN ", x, f" THEN {weight} ELSE 0 END * ", x))
 
 
 def _literals(weights: Array) -> list[list[str]]:
@@ -107,6 +117,8 @@ class ListArithmetic(Arithmetic):
 _SAFE = 1e150
 """Numbers from its inverse up to it can be multiplied and divided safely."""
 _MOST_EXPONENT = 700.0
+_WRITTEN_OUT = 20_000
+"""Such weights run fastest, but planning takes 25 kB for each. Any more go in arrays."""
 
 
 class GuardedArithmetic(Arithmetic):
@@ -117,6 +129,7 @@ class GuardedArithmetic(Arithmetic):
 
     def __init__(self) -> None:
         super().__init__(POSTGRES)
+        self._room = _WRITTEN_OUT
 
     def operate(self, name: str, *operands: Term) -> Term:
         if name == "exp":
@@ -150,7 +163,17 @@ class GuardedArithmetic(Arithmetic):
         inputs = [self.bounded(x, 1e-300 / small, 1e300 / large) for x in inputs]
         most = large * (1 + sum(x.bounds.most for x in inputs))
         least = small * min(1, *(x.bounds.least for x in inputs)) * PRECISION
-        neurons = super().dense(inputs, weights, biases)
+        if weights.size <= self._room:
+            neurons, self._room = super().dense(inputs, weights, biases), self._room - weights.size
+        else:
+            x = joined("ARRAY[", ", ", inputs, "]")
+            neurons = [
+                sql(
+                    t"((SELECT sum(w * x) FROM unnest('{{{','.join(row)}}}'::float8[], {x}) "
+                    t"AS pairs (w, x)) + {self.constant(bias)})"
+                )
+                for row, bias in zip(weights.astype(str).tolist(), biases, strict=True)
+            ]
         for z in neurons:
             z.bounds = Bounds(-most, most, max(least, SMALLEST))
         return neurons

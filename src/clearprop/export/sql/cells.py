@@ -15,8 +15,9 @@ from clearprop.export.spellings import (
     variants,
 )
 from clearprop.export.sql.bounds import Bounds
-from clearprop.export.sql.dialects import DUCKDB, POSTGRES, Dialect
+from clearprop.export.sql.dialects import DUCKDB, POSTGRES, SQLITE, Dialect
 from clearprop.export.sql.terms import Term, sql
+from clearprop.io.spellings.dates import zone_named
 from clearprop.io.spellings.words import BOOLEANS, PADDING
 
 _DIGITS = "'0123456789'"
@@ -45,7 +46,8 @@ class ColumnSQL:
             self.value = self._key(plain_keys(dict.fromkeys(keys or BOOLEANS, 0)))
 
     def look_up(self, values: Mapping[str, float], otherwise: float) -> Term:
-        dialect, values = self._dialect, plain_keys(values)
+        dialect = self._dialect
+        values = {dialect.matched(key): value for key, value in plain_keys(values).items()}
         found = _search(self.value, values, dialect)
         numbers = list(values.values())
         if not math.isnan(otherwise):
@@ -82,16 +84,28 @@ class ColumnSQL:
     def _date(self) -> Term:
         text = sql(t"upper({self._folded(self._dialect.date_text(self._cell))})")
         seconds = sql(self._dialect.parse_date(text))
+        if (zone := self._column.zone) not in ("", "UTC", "+00:00"):
+            naive = t"rtrim(substr({text}, 11), '0123456789:.T ') = ''"
+            local = self._from_local(seconds, zone)
+            seconds = sql(t"CASE WHEN {naive} THEN {local} ELSE {seconds} END")
         seconds.bounds = _SECONDS
         self._require_parsed(text, seconds)
         return seconds
+
+    def _from_local(self, seconds: Term, zone: str) -> Template:
+        if (offset := zone_named(zone).utcoffset(None)) is not None:
+            return t"{seconds} - {self._dialect.constant(offset.total_seconds())}"
+        if self._dialect is SQLITE:  # It has no table of zones.
+            return t"NULL"
+        clock = t"to_timestamp({seconds}) AT TIME ZONE 'UTC'"
+        return t"date_part('epoch', ({clock}) AT TIME ZONE {self._dialect.literal(zone)})"
 
     def _require_parsed(self, text: Term, parsed: Term) -> None:
         """Text without digits is missing, and so are the words for missing that have some."""
         errors = [word for word in missing_words(self._column) if re.search("[0-9]", word)]
         self.readable = sql(
             t"({text} IS NULL OR {parsed} IS NOT NULL OR NOT {self._dialect.has_digit(text)} "
-            t"OR lower({text}) IN ({', '.join(map(self._dialect.literal, errors))}))"
+            t"OR lower({text}) IN ({self._listed(errors)}))"
         )
 
     def _key(self, keys: Collection[str]) -> Term:
@@ -101,9 +115,9 @@ class ColumnSQL:
         text = self._folded(text)
         capitals = {v: k for k in sorted(letters) if not k.isascii() for v in variants(k)}
         text = self._replaced(text, capitals)
-        if any(map(NUMBER_KEY.fullmatch, keys)):
+        if any(map(NUMBER_KEY.fullmatch, keys)) and not self._column.verbatim:
             text = self._one_spelling(text)
-        listed = ", ".join(map(self._dialect.literal, missing_words(self._column)))
+        listed = self._listed(missing_words(self._column))
         return sql(t"CASE WHEN {text} NOT IN ({listed}) THEN {text} END")
 
     def _one_spelling(self, text: Term) -> Term:
@@ -126,12 +140,20 @@ class ColumnSQL:
 
     def _folded(self, text: Term | Template) -> Term:
         """Trimmed text, in which at least the ASCII letters are in lower case."""
-        padding = " || ".join(f"{self._dialect.character}({ord(c)})" for c in PADDING if c != "\0")
-        return sql(t"lower(trim({text}, {padding}))")
+        dialect, padding = self._dialect, PADDING.replace("\0", "")
+        if dialect is not POSTGRES:
+            spaces = " || ".join(f"{dialect.character}({ord(each)})" for each in padding)
+            return sql(t"lower(trim({text}, {spaces}))")
+        spaces = "|".join(re.escape(dialect.matched(each)) for each in padding)
+        ends = dialect.literal(f"^({spaces})+|({spaces})+$")
+        return sql(t"lower(regexp_replace({text}, {ends}, '', 'g'))")
+
+    def _listed(self, texts: Iterable[str]) -> str:
+        return ", ".join(self._dialect.literal(self._dialect.matched(each)) for each in texts)
 
     def _replaced(self, text: Term, changes: Mapping[str, str]) -> Term:
         for pair in changes.items():
-            text = sql(t"replace({text}, {', '.join(map(self._dialect.literal, pair))})")
+            text = sql(t"replace({text}, {self._listed(pair)})")
         return text
 
 

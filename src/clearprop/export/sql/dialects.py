@@ -11,6 +11,9 @@ from clearprop.export.sql.bounds import LARGEST
 type Form = Callable[[object], Template]
 """SQL around one operand."""
 
+STORED_COLUMNS = 1600
+"""The most that a table or a view has in PostgreSQL."""
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -58,6 +61,13 @@ class Dialect:
             # A PostgreSQL setting decides what a backslash means in plain quotes, but not in E''.
             return "E" + text.replace("\\", "\\\\") if "\\" in text and self is POSTGRES else text
         return self.constant(value) if isinstance(value, float) else str(value).upper()
+
+    def matched(self, text: str) -> str:
+        """As `Dialect.text` gives it. In PostgreSQL that is ASCII, which suits any encoding."""
+        if self is not POSTGRES:
+            return text
+        data = text.replace("\\", "\\\\").encode()
+        return "".join(chr(byte) if byte < 128 else f"\\{byte:o}" for byte in data)
 
     def identifier(self, name: str, schema: str | None = None) -> str:
         if not name:
@@ -118,7 +128,7 @@ POSTGRES = Dialect(
     number="{}::float8",
     greatest="greatest",
     least="least",
-    text=lambda x: t'(CAST({x} AS text) COLLATE "C")',
+    text=lambda x: t"(encode(convert_to(CAST({x} AS text), 'UTF8'), 'escape') COLLATE \"C\")",
     character="chr",
     is_text=lambda x: (
         t"pg_typeof({x}) <> ALL ('{{float8,float4,int8,int4,int2,numeric}}'::regtype[])"
@@ -126,7 +136,7 @@ POSTGRES = Dialect(
     # Money and booleans have no direct cast.
     as_double=lambda x: t"CAST(CAST({x} AS text) AS float8)",
     matrix_cell=lambda x: t"CAST({x} AS float8)",
-    has_digit=lambda x: t"{x} ~ '[0-9]'",
+    has_digit=lambda x: t"regexp_replace({x}, E'\\\\\\\\[0-7]{{3}}', '', 'g') ~ '[0-9]'",
     in_thousands=lambda x: t"{x} ~ '{_THOUSANDS}'",
     parse_number=lambda x: (
         t"CASE WHEN {x} ~ '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?$' "

@@ -15,7 +15,7 @@ from clearprop.export.limits import SQL_WEIGHTS
 from clearprop.export.sql.arithmetic import Terms, arithmetic_for
 from clearprop.export.sql.bounds import Bounds
 from clearprop.export.sql.cells import ColumnSQL
-from clearprop.export.sql.dialects import POSTGRES, Dialect, dialect_named
+from clearprop.export.sql.dialects import POSTGRES, STORED_COLUMNS, Dialect, dialect_named
 from clearprop.export.sql.terms import Term, joined, select, sql, tree
 from clearprop.io.names import listed
 from clearprop.model import Model, as_model
@@ -53,6 +53,11 @@ def to_sql(
     answers = _answers(model, computation.outputs(model, backend), backend)
     kept = [(name, cell(name)) for name in ([keep] if isinstance(keep, str) else keep)]
     _require_distinct([name for name, _ in kept + answers], chosen)
+    most = STORED_COLUMNS if view and chosen is POSTGRES else chosen.columns
+    if (count := len(kept + answers)) >= most:
+        raise ValueError(
+            f"The result has {count:,} columns, and {chosen.title} takes fewer than {most:,}."
+        )
     outputs = {chosen.identifier(name): term for name, term in answers}
     source = f"{chosen.identifier(table, schema)} AS source"
     if lateral:
@@ -80,7 +85,7 @@ def _require_printable(model: Model, dialect: Dialect) -> None:
     if not all(np.isfinite(network.buffer).all() for network in model.networks):
         raise ValueError("The model's weights hold NaN or infinity, which SQL cannot spell.")
     count = sum(array.size for each in model.networks for array in (*each.weights, *each.biases))
-    if count > (limit := SQL_WEIGHTS[dialect.name]):
+    if count > (limit := SQL_WEIGHTS):
         raise InputError(
             t"The model has {count:,} weights, and SQL for {dialect.title} takes {limit:,} at "
             t"most. For one that fits, train with {Option('compact', True)}; or export to ONNX."

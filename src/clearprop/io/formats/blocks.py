@@ -1,6 +1,6 @@
 """Large files are read a block of rows at a time, and kept in a fraction of their text's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import polars as pl
 import polars.selectors as cs
@@ -10,13 +10,17 @@ _MISSING_NUMBERS = ("NA", "?", "")
 _DECIMAL_POINT = r"^[-+]?0?\.|[0-9]{4}\.|\.(?:[0-9]{0,2}|[0-9]{4,})$|\.[0-9]*[eE]"
 
 
-def from_rows(rows: Sequence[Sequence[str]], names: Sequence[str]) -> pl.DataFrame:
+def from_rows(
+    rows: Sequence[Sequence[str]], names: Sequence[str], as_text: Collection[str] = ()
+) -> pl.DataFrame:
     """A compact block from rows of text, each as long as `names`."""
-    return compact(pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"))
+    return compact(
+        pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row"), as_text
+    )
 
 
-def compact(block: pl.DataFrame) -> pl.DataFrame:
-    """The block with blanks as null, and with numbers in place of text where nothing is lost."""
+def compact(block: pl.DataFrame, as_text: Collection[str] = ()) -> pl.DataFrame:
+    """The block with blanks as null, and numbers in place of text that has only one reading."""
     text = block.select(cs.string().str.strip_chars())
     if not text.width:
         return block
@@ -31,7 +35,9 @@ def compact(block: pl.DataFrame) -> pl.DataFrame:
     has_point = each(cell.head(1000).str.contains(_DECIMAL_POINT).any())
     columns = {series.name: series for series in block}
     for i, (cells, whole, real) in enumerate(zip(text, integers, floats, strict=True)):
-        if 0 < filled[i] == whole.count() and not padded[i]:
+        if cells.name in as_text:
+            columns[cells.name] = block[cells.name].set(cells == "", None)
+        elif 0 < filled[i] == whole.count() and not padded[i]:
             columns[cells.name] = whole
         elif filled[i] == real.count() and has_point[i]:
             columns[cells.name] = real

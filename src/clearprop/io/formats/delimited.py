@@ -18,7 +18,8 @@ from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.blocks import compact
 from clearprop.io.formats.grid import Grid
-from clearprop.io.formats.layout import VALUE, Row, usual_width
+from clearprop.io.formats.header import Row
+from clearprop.io.formats.layout import VALUE, usual_width
 from clearprop.io.names import fold_name
 from clearprop.io.source import peek
 
@@ -75,19 +76,22 @@ def read_head(text: IO[str], options: ReadOptions) -> Head:
     return replace(head, margins=tuple(head.grid.margins(frame)), decimals=_decimals(frame))
 
 
-def read_partition(text: IO[str], head: Head, lines_before: int, options: ReadOptions) -> Cells:
+def read_partition(
+    text: IO[str], head: Head, lines_before: int, is_last: bool, options: ReadOptions
+) -> Cells:
     grid = head.grid.emptied(noted=lines_before == head.lines)
     _add_blocks(grid, text, head, lines_before)
+    grid.close(is_last)
     return grid.part_cells(head.margins, replace(options, separator=head.dialect.separator))
 
 
 def _find_head(text: IO[str], options: ReadOptions) -> Head:
     """The text is left at the first row of data."""
-    lines = peek(text)[:_HEAD_LINES]
-    done = 0  # lines read
+    done = options.skip_lines or 0  # lines read
+    lines = peek(text, lines=done + 8)[done : done + _HEAD_LINES] or [""]
     separator = options.separator
     if declared := re.fullmatch('"?sep=(.)"?', lines[0]):  # Excel's hint
-        separator, lines, done = separator or declared[1], lines[1:], 1
+        separator, lines, done = separator or declared[1], lines[1:], done + 1
     with _reporting_quotes():
         dialect = _find_dialect(lines, separator or _separator_of_pairs(lines, options))
         rows = list(dialect.rows(line + "\n" for line in lines))
@@ -197,7 +201,7 @@ def _add_plain(grid: Grid, block: str, dialect: _Dialect, decimals: Iterable[str
             continue
         if frame.height != rows or not grid.is_plain(frame):
             break
-        grid.blocks.append(compact(frame))
+        grid.blocks.append(compact(frame, grid.as_text))
         return lines
     return 0
 

@@ -11,6 +11,7 @@ from clearprop.core.messages import InputError
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.blocks import compact, stack
 from clearprop.io.limits import check_sparse_shape
+from clearprop.io.names import among
 from clearprop.io.source import peek
 
 _BLOCK_CHARACTERS = 4 << 20
@@ -30,7 +31,8 @@ def read(text: IO[str], options: ReadOptions) -> Cells:
             block = _NOT_FINITE.sub(lambda found: found[1] or f'"{found[2]}"', block)
         try:
             lines = _items(block) if is_array else block.encode()
-            blocks.append(compact(pl.DataFrame(list(_columns(lines)))))
+            frame = pl.DataFrame(list(_columns(lines)))
+            blocks.append(compact(frame, among(frame.columns, options.as_text)))
         except (msgspec.MsgspecError, RecursionError) as error:
             if is_array:
                 raise InputError(f"the file is no JSON array of objects: {error}") from error

@@ -2,14 +2,19 @@
 
 import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from decimal import Decimal
 from itertools import islice
 from typing import IO
+from xml.etree.ElementTree import ParseError
 
 from clearprop.core.messages import InputError, Option
 from clearprop.io.cells import Cells, ReadOptions
 from clearprop.io.formats.grid import Grid
+from clearprop.io.formats.percents import column_number, percent_cells
 from clearprop.io.limits import check_expansion, check_sparse_shape
 from clearprop.io.names import fold_name
 from clearprop.io.source import magic, size
@@ -23,7 +28,7 @@ def read(file: IO[bytes], options: ReadOptions) -> Cells:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        if magic(file).startswith(b"PK"):
+        if zipped := magic(file).startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
                 _check_size(archive, size(file))
             file.seek(0)
@@ -43,10 +48,19 @@ def read(file: IO[bytes], options: ReadOptions) -> Cells:
         raise InputError(t"{problem}; set {Option('sheet')} to one of {listed}")
 
     sheet = tables[0]
-    head = [list(map(_text, row)) for row in islice(sheet.iter_rows(), _HEAD_ROWS)]
-    grid = Grid(head, options)
-    rows = enumerate(([_text(value) for value in row] for row in sheet.iter_rows()), 1)
-    data = islice(rows, grid.first_row, None)
+    percents = _percents(file, sheet.name) if zipped else {}
+    left = sheet.start[1] if sheet.start else 0
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        for at, row in islice(enumerate(sheet.iter_rows()), options.skip_lines, None):
+            cells = list(map(_text, row))
+            for column in (each - left for each in percents.get(at, ())):
+                if 0 <= column < len(row) and type(value := row[column]) in (int, float):
+                    cells[column] = f"{Decimal(repr(value)).scaleb(2).normalize():f}%"
+            yield at + 1, cells
+
+    grid = Grid([row for _, row in islice(rows(), _HEAD_ROWS)], options)
+    data = islice(rows(), grid.first_row, None)
     while block := list(islice(data, _BLOCK_ROWS)):
         grid.add_rows(block)
     return grid.cells(replace(options, sheet=sheet.name))
@@ -59,9 +73,19 @@ def _check_size(archive: zipfile.ZipFile, packed: int) -> None:
         if name.startswith("xl/worksheets/"):
             with archive.open(name) as part:
                 if last := _LAST_CELL.search(part.read(4096)):
-                    letters = enumerate(reversed(last[1]))
-                    columns = sum((letter - ord("@")) * 26**i for i, letter in letters)
-                    check_sparse_shape(int(last[2]), columns)
+                    check_sparse_shape(int(last[2]), column_number(last[1]))
+
+
+def _percents(file: IO[bytes], sheet: str) -> dict[int, list[int]]:
+    """By row, the columns whose cells show a percentage."""
+    columns = defaultdict(list)
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for row, column in percent_cells(archive, sheet):
+                columns[row].append(column)
+    except (ParseError, LookupError, ValueError) as error:
+        raise InputError(f"the workbook's formats are damaged: {error}") from error
+    return columns
 
 
 def _text(value: object) -> str:

@@ -33,6 +33,7 @@ class TextPartition(Partition):
     start: int = 0
     stop: int = 0
     lines_before: int = 0
+    is_last: bool = False
     ends_in_totals: bool = False
 
     def _read(self) -> Cells:
@@ -44,7 +45,9 @@ class TextPartition(Partition):
         if len(data) < self.stop - self.start:
             raise InputError("the file was cut short while it was being read")
         with open_text(io.BytesIO(data), self.encoding) as text:
-            cells = delimited.read_partition(text, self.head, self.lines_before, self.options)
+            cells = delimited.read_partition(
+                text, self.head, self.lines_before, self.is_last, self.options
+            )
         return cells.without_totals() if self.ends_in_totals else cells
 
 
@@ -79,6 +82,7 @@ def _cut(whole: TextPartition, file: IO[bytes]) -> list[TextPartition]:
         name = f"{whole.name}, lines {done + 1:,} to {done + lines:,}"
         partitions.append(replace(whole, name=name, start=start, stop=stop, lines_before=done))
         done += lines
+    partitions[-1:] = [replace(each, is_last=True) for each in partitions[-1:]]
     # Only a last row that says "Total" costs a pass over the file, to see whether it is one.
     for at in reversed(range(len(partitions))):
         if (last := partitions[at].read().frame).height:

@@ -4,6 +4,7 @@ While there are no more lanes than networks, each network is in one lane at a ti
 as it would in one process. With more lanes, its copies learn side by side and are then averaged.
 """
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,7 +69,7 @@ class _LoadedShard:
 
     def __sizeof__(self) -> int:
         """For Dask, which then keeps it where it is."""
-        return sum({id(each.inputs): np.asarray(each.inputs).nbytes for each in self.data}.values())
+        return sum({id(each.inputs): sys.getsizeof(each.inputs) for each in self.data}.values())
 
 
 def for_one_shard(member: Member, copies: float) -> Member:
@@ -112,8 +113,8 @@ def run_round(
 
 def _load(job: tuple[ShardReader, list[Member]], shard: Array) -> _LoadedShard:
     reader, members = job
-    whole, folds = reader.read(shard, members[0].settings.threads)
-    views = {view: view.of(np.asarray(whole.inputs)) for view in {each.view for each in members}}
+    inputs, whole, folds = reader.read(shard)
+    views = {view: view.of(inputs) for view in {each.view for each in members}}
     data = []
     for member in members:
         rows = np.flatnonzero((folds != member.fold) & (folds != NO_ROW)).astype(np.int32)

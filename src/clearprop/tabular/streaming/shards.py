@@ -1,54 +1,50 @@
 """Rows as compact records, shuffled into shards that each fit in memory.
 
-A record has the row's centred signals, its targets, its weight and its fold. Its features, which
-can be twenty times as many, are made again each time that its shard is learnt from.
+A record has the row's centred signals, its targets, its weight and its fold. It is encoded again
+each time that its shard is learnt from.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from clearprop.columns.encoder import Encoder, Expansion
+from clearprop.columns.encoder import Encoder
 from clearprop.columns.reader import ColumnReader
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
-from clearprop.cpu.threads import allowed_cores
+from clearprop.core.lookup import LookupRows
+from clearprop.cpu.encoding import Encoding
 from clearprop.io.cells import Cells
 from clearprop.tabular.holdout import Holdout
 from clearprop.tabular.objective import Objective
 from clearprop.tabular.rows import CHANGED, RowParser, Rows
 from clearprop.tabular.sample import draws_for
-from clearprop.training.loop import Report
-from clearprop.training.many import side_by_side
 
 _NO_FOLD, NO_ROW = -1, -2
-_MOST_THREADS = 4
+_BLOCK_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class ShardReader:
     signals: int
-    expansion: Expansion
+    encoding: Encoding
+    """Of signals that are already centred."""
     labelled: bool
     weighted: bool
 
-    def read(self, shard: Array, threads: int | None) -> tuple[Dataset, Array]:
-        """The encoded rows of (records, fields), and their folds. Blanks are in `NO_ROW`."""
-        count, width = self.signals, self.expansion.width
-        inputs = np.empty((len(shard), width), np.float32)
-        pieces = min(threads or allowed_cores(), _MOST_THREADS)
-        pairs = zip(np.array_split(shard, pieces), np.array_split(inputs, pieces), strict=True)
-        side_by_side([partial(self._expand, *pair) for pair in pairs], pieces, False, here=True)
+    def read(self, shard: Array) -> tuple[LookupRows, Dataset, Array]:
+        """From (records, fields): the inputs, the data, and the folds. A blank's is `NO_ROW`."""
+        count, layout = self.signals, self.encoding.layout
+        numbers = np.empty((len(shard), layout.numbers), np.float32)
+        for first in range(0, len(shard), _BLOCK_ROWS):
+            block = slice(first, first + _BLOCK_ROWS)
+            numbers[block] = self.encoding.rows(shard[block, :count].T.astype(float, "C")).numbers
+        inputs = LookupRows(numbers, layout)
         targets = shard[:, count].astype(np.int64) if self.labelled else shard[:, count:-2].copy()
         weights = shard[:, -2].copy() if self.weighted else None
-        return Dataset(inputs, targets, weights), shard[:, -1].copy()
-
-    def _expand(self, records: Array, inputs: Array, report: Report) -> None:
-        for rows in self.expansion.blocks(len(records)):
-            self.expansion.expand(records[rows, : self.signals].T.copy(), inputs[rows])
+        return inputs, Dataset(inputs, targets, weights), shard[:, -1].copy()
 
 
 class GroupFolds(NamedTuple):
@@ -97,22 +93,18 @@ class ShardWriter:
         if self.group_folds and rows.groups is not None:
             folds = self.group_folds.look_up(rows.groups)
         folds[~chosen | (rows.draws < self.rate)] = NO_ROW
-        return self.block(rows, folds, {}, at, self.counts[at])
+        return self.block(rows, folds, rows.signals_for(self.encoder), at, self.counts[at])
 
     def block(
-        self, rows: Rows, folds: Array, numbers: Mapping[int, Array], at: int, room: int
+        self, rows: Rows, folds: Array, numbers: Sequence[Array], at: int, room: int
     ) -> Array:
-        """The rows in random places, with blanks in the others.
-
-        `numbers` replace those of some signals, as `Encoded.out_of_fold` has them.
-        """
-        signals, columns = self.encoder.signals, rows.columns_for(self.encoder)
+        """The rows in random places, with blanks in the others. `numbers` are their signals'."""
+        signals = self.encoder.signals
         targets = self.objective.targets(rows.y).reshape(len(rows), -1)
         # The column after the last row is the blank.
         fields = np.zeros((len(signals) + targets.shape[1] + 2, len(rows) + 1), np.float32)
         for index, signal in enumerate(signals):
-            own = numbers[index] if index in numbers else signal.numbers(columns[signal.column])
-            fields[index, :-1] = signal.centred(own)
+            fields[index, :-1] = signal.centred(numbers[index])
         fields[len(signals) : -2, :-1], fields[-1] = targets.T, np.append(folds, NO_ROW)
         if (weights := self.objective.weights(rows)) is not None:
             fields[-2, :-1] = weights

@@ -9,9 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from clearprop.columns.fitting import MOST_CELLS, Encoded
+from clearprop.columns.fitting import Encoded
 from clearprop.core.arrays import Array
 from clearprop.core.dataset import Dataset
+from clearprop.cpu.encoding import Encoding
 from clearprop.parallel.executors import Handle
 from clearprop.tabular.member import Member, Trained
 from clearprop.tabular.objective import Objective
@@ -23,20 +24,13 @@ from clearprop.training.devices import trainer_for
 from clearprop.training.progress import ProgressBar
 from clearprop.training.state import State
 
-SHARD_ROWS, _SHARD_CELLS = 2**18, 2**24
+SHARD_ROWS, _SHARD_CELLS = 2**18, 2**23
 _MOST_SHARDS = 4096
 """Every partition gives every shard a piece, so past this many it is the shards that grow."""
 ROWS_PER_COPY = 250_000
 """Copies of a network divide its steps. With fewer rows than this each, it ends up worse."""
 _AVERAGES = 16
 """The fewest times in an epoch that copies are averaged."""
-_SAMPLE_CELLS, _THINNEST_ROWS = 48_000_000, 2_000_000
-
-
-def most_streamed_inputs(data: TrainingSet) -> int:
-    """As many inputs as the table would have in memory, until that is very few."""
-    inputs = MOST_CELLS // min(data.statistics.rows, _THINNEST_ROWS)
-    return min(inputs, _SAMPLE_CELLS // len(data.rows))
 
 
 @dataclass
@@ -96,7 +90,7 @@ class ShardTrainer:
     ) -> None:
         assert data.stream
         self._table, holdout, counts = data.stream
-        self._sample, self._options = (data.rows, folds, encoded.out_of_fold), options
+        self._sample, self._options = (data.rows, folds, encoded.signals), options
         self._rows, encoder, networks = data.statistics.rows, encoded.encoder, 2 * members
         lanes = min(self._table.executor.slots(), networks * max(self._rows // ROWS_PER_COPY, 1))
         if checkpoint := options.checkpoint:  # The weights depend on the lanes, so they are kept.
@@ -107,14 +101,16 @@ class ShardTrainer:
 
         # Copies must not drift far apart, and a time limit is only checked between rounds.
         most_rows = SHARD_ROWS / (4 if averaged or options.time_limit else 1)
-        shards = min(self._rows / min(most_rows, _SHARD_CELLS / encoder.width), _MOST_SHARDS)
+        width = encoder.encoding.layout.numbers if options.device == "cpu" else encoder.width
+        shards = min(self._rows / min(most_rows, _SHARD_CELLS / width), _MOST_SHARDS)
         shards = lanes * math.ceil(max(shards, averaged * _AVERAGES * lanes / networks) / lanes)
         group_folds, parser = GroupFolds.of(data.rows, folds, members), self._table.parser
         self._writer = ShardWriter(
             parser, encoder, objective, group_folds, holdout, self._table.rate, counts, shards
         )
         labelled, weighted = data.rows.y.ndim == 1, objective.weights(data.rows) is not None
-        self._reader = ShardReader(len(encoder.signals), encoder.expansion, labelled, weighted)
+        encoding = Encoding((0.0, 1.0, signal.features) for signal in encoder.signals)
+        self._reader = ShardReader(len(encoder.signals), encoding, labelled, weighted)
 
     def train(
         self,
