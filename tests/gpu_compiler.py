@@ -24,7 +24,7 @@ from oracle import problem
 from triton.backends.compiler import GPUTarget
 
 import clearprop as cp
-from clearprop.gpu import card, program
+from clearprop.gpu import device, program
 
 FACTOR_IN_REGISTERS, LEFT_IN_FLIGHT = r"wgmma.mma_async.*\}, *\{", r"wait_group.sync.aligned [1-9]"
 
@@ -49,7 +49,7 @@ def usage(launch):
 
 
 class CompilingQueue:
-    def __init__(self, card):
+    def __init__(self, gpu):
         pass
 
     def submit(self, launches):
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     target = GPUTarget("cuda", int(sys.argv[1]), 32)
     driver = {"get_current_device": lambda: 0, "get_current_stream": lambda device: 0}
     triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: target, **driver))
-    card._found, program.Queue = lambda name: torch.device("cpu"), CompilingQueue
+    device._found, program.GpuStream = lambda name: torch.device("cpu"), CompilingQueue
     program.Program.submit = lambda self: self._records[0].step.copy_(self._records[0].steps)
     for case in sys.argv[2:]:
         compile_for(**json.loads(case))

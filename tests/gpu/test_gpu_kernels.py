@@ -75,17 +75,17 @@ def test_tf32_is_repeatable_and_near_full_precision(sizes, rows):
 
 def made_orders(rows, epochs, chosen=None):
     """What the kernel writes for one network."""
-    from clearprop.gpu.card import Card, fetch
+    from clearprop.gpu.device import Gpu, fetch
     from clearprop.gpu.kernels.random import make_orders
     from clearprop.gpu.kernels.records import Counts
 
-    card = Card("cuda")
-    orders = card.zeros((epochs, rows), np.int32, "")
-    chosen = None if chosen is None else card.copy_of(chosen.astype(np.int32), "")
+    gpu = Gpu("cuda")
+    orders = gpu.zeros((epochs, rows), np.int32, "")
+    chosen = None if chosen is None else gpu.copy_of(chosen.astype(np.int32), "")
     fields = dict.fromkeys(Counts._fields, 0) | {"rows": rows, "ordered_epochs": epochs}
     fields |= {"shuffles": 1, "seed": 2**61 + 5, "orders": orders.data_ptr()}
     fields["chosen"] = 0 if chosen is None else chosen.data_ptr()
-    counts = Counts(*(card.copy_of(np.array([value]), "") for value in fields.values()))
+    counts = Counts(*(gpu.copy_of(np.array([value]), "") for value in fields.values()))
     make_orders[epochs * -(-rows // 1024), 1](counts, 1024, enable_fp_fusion=True)
     return fetch(orders)
 

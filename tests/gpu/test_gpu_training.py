@@ -1,4 +1,4 @@
-"""`device="cuda"` through each door. The CPU's results are the truth."""
+"""`device="cuda"` through each interface. The CPU's results are the truth."""
 
 import copy
 import gc
@@ -69,15 +69,15 @@ def test_company_does_not_change_a_networks_orders_or_dropout():
 
 
 def test_the_data_is_copied_once_and_freed_at_once(monkeypatch):
-    from clearprop.gpu.card import Card
+    from clearprop.gpu.device import Gpu
 
-    copies, zeros = [], Card.zeros
+    copies, zeros = [], Gpu.zeros
 
-    def noted(card, shape, dtype, what):
-        copies.append((what, weakref.ref(tensor := zeros(card, shape, dtype, what))))
+    def noted(gpu, shape, dtype, what):
+        copies.append((what, weakref.ref(tensor := zeros(gpu, shape, dtype, what))))
         return tensor
 
-    monkeypatch.setattr(Card, "zeros", noted)
+    monkeypatch.setattr(Gpu, "zeros", noted)
     gc.disable()
     try:
         cp.train_many([network(), network(), network(2)], X, Y, epochs=1, device="cuda")
@@ -89,17 +89,17 @@ def test_the_data_is_copied_once_and_freed_at_once(monkeypatch):
 
 
 def test_a_failure_on_the_way_frees_the_memory(monkeypatch):
-    from clearprop.gpu.card import Card
+    from clearprop.gpu.device import Gpu
 
-    made, zeros = [], Card.zeros
+    made, zeros = [], Gpu.zeros
 
-    def short_of_memory(card, shape, dtype, what):
+    def short_of_memory(gpu, shape, dtype, what):
         if what == "The losses":
             raise ValueError(what)
-        made.append(weakref.ref(tensor := zeros(card, shape, dtype, what)))
+        made.append(weakref.ref(tensor := zeros(gpu, shape, dtype, what)))
         return tensor
 
-    monkeypatch.setattr(Card, "zeros", short_of_memory)
+    monkeypatch.setattr(Gpu, "zeros", short_of_memory)
     with pytest.raises(ValueError, match="The losses"):
         network().train(X, Y, device="cuda")
     gc.collect()

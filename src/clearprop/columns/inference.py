@@ -80,7 +80,7 @@ def infer_column(
 
     if chosen == "number":
         mark = numbers.proven_mark(series.cast(pl.String)) or decimal
-        _, unit, multiples, minutes = numbers.Spelling.of(trimmed.counts(), mark or ".")
+        _, unit, multiples, minutes = numbers.NumberSpelling.of(trimmed.counts(), mark or ".")
         labels = tuple(words.BOOLEANS) if texts.keys() <= words.BOOLEANS.keys() else ()
         return Column(name, chosen, mark, unit, labels=labels, multiples=multiples, minutes=minutes)
     if chosen == "date":
@@ -88,7 +88,7 @@ def infer_column(
         order = day_first if (shown := dates.proven_day_first(text)) is None else shown
         if order is None and (cell := next(filter(dates.is_ambiguous, dates.ordered(text)), None)):
             raise unknown_order(name, cell)
-        return Column(name, chosen, **dates.Spelling.of(texts, order)._asdict())
+        return Column(name, chosen, **dates.DateSpelling.of(texts, order)._asdict())
     if chosen == "category" and not native:
         cells, declared = Coded.of(series).counts(), kind is not None
         labels = words.real_labels(cells, declared=declared)
@@ -153,13 +153,13 @@ def _text_kind(sample: pl.Series, trimmed: Counter[str], texts: Texts) -> Kind:
     likely = _taken(texts, _MAY_BE_VALUE.match)
     if 2 * likely.total() < texts.total() or 2 * long.total() >= texts.total() or _is_codes(texts):
         return "category"
-    spelling = numbers.Spelling.of(trimmed, numbers.proven_mark(sample) or ".")
+    spelling = numbers.NumberSpelling.of(trimmed, numbers.proven_mark(sample) or ".")
     amounts = _taken(texts, spelling.parse)
     if (texts - amounts).total() <= 1 and _mostly_read(texts, amounts):
         return "number"
-    moments = _taken(texts, dates.Spelling().written)
+    moments = _taken(texts, dates.DateSpelling().written)
     if moments.total() > 1:  # Beside dates, serial numbers are dates that have lost their format.
-        moments = _taken(texts, dates.Spelling().parse)
+        moments = _taken(texts, dates.DateSpelling().parse)
     if moments.total() > amounts.total() and _mostly_read(texts, moments):
         return "date"
     if _mostly_read(texts, amounts):

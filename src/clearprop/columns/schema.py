@@ -42,12 +42,12 @@ class Column:
             raise InputError(f"a column's kind is one of {get_args(Kind)}, not {self.kind!r}")
 
     @cached_property
-    def number_spelling(self) -> numbers.Spelling:
-        return numbers.Spelling(self.decimal or ".", self.unit, self.multiples, self.minutes)
+    def number_spelling(self) -> numbers.NumberSpelling:
+        return numbers.NumberSpelling(self.decimal or ".", self.unit, self.multiples, self.minutes)
 
     @cached_property
-    def date_spelling(self) -> dates.Spelling:
-        return dates.Spelling(self.day_first, self.first_year, self.zone)
+    def date_spelling(self) -> dates.DateSpelling:
+        return dates.DateSpelling(self.day_first, self.first_year, self.zone)
 
     def key(self, cell: str) -> str | None:
         """A cell's category, or None if it is missing."""

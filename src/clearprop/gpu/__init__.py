@@ -34,9 +34,9 @@ def in_lockstep[Result](
 def require(device: str) -> None:
     """Raise, with the cause, unless this GPU can be used."""
     _require_libraries()
-    from clearprop.gpu.card import Card
+    from clearprop.gpu.device import Gpu
 
-    Card(device)
+    Gpu(device)
 
 
 def _require_libraries() -> None:

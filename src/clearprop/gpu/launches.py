@@ -9,7 +9,7 @@ import triton.language as tl
 
 from clearprop.gpu.kernels import layered, persistent
 from clearprop.gpu.kernels.records import Arrays, Counts, Reals
-from clearprop.gpu.plan import LEAST_TILE, Layer, Plan, tile
+from clearprop.gpu.plan import LEAST_TILE, LayerSpec, Plan, tile
 
 _TILE = 64
 """A product's tile of sums is at most this square."""
@@ -31,7 +31,7 @@ class Launch:
 
 
 def _fixed(values: Any) -> Any:
-    """A `Plan` or a `Layer` whose fields Triton compiles in."""
+    """A `Plan` or a `LayerSpec` whose fields Triton compiles in."""
     return values._make(map(tl.constexpr, values))
 
 
@@ -39,7 +39,7 @@ def _tiles(count: int, side: int) -> int:
     return -(-count // side)
 
 
-def _registers(layers: Sequence[Layer], plan: Plan, arrays: Arrays) -> int:
+def _registers(layers: Sequence[LayerSpec], plan: Plan, arrays: Arrays) -> int:
     """About how many a persistent program would need."""
     weights = sum(layer.input_tile * layer.neuron_tile for layer in layers)
     activations = layers[0].input_tile + sum(
@@ -51,12 +51,16 @@ def _registers(layers: Sequence[Layer], plan: Plan, arrays: Arrays) -> int:
     return each * held + 2000 * len(layers)  # Many threads hold the same biases.
 
 
-def is_small(layers: Sequence[Layer], plan: Plan, arrays: Arrays) -> bool:
+def is_small(layers: Sequence[LayerSpec], plan: Plan, arrays: Arrays) -> bool:
     return _registers(layers, plan, arrays) <= _REGISTERS and plan.batch <= _MOST_PASSES * _TILE
 
 
 def many_steps(
-    records: tuple[Counts, Reals], arrays: Arrays, layers: tuple[Layer, ...], plan: Plan, steps: int
+    records: tuple[Counts, Reals],
+    arrays: Arrays,
+    layers: tuple[LayerSpec, ...],
+    plan: Plan,
+    steps: int,
 ) -> Launch:
     """The launch that takes small networks through up to `steps` steps."""
     shapes = tuple(map(_fixed, layers)), _fixed(plan), min(tile(plan.batch), _TILE)
@@ -67,7 +71,7 @@ def many_steps(
 def one_step(
     records: tuple[Counts, Reals],
     arrays: Arrays,
-    layers: tuple[Layer, ...],
+    layers: tuple[LayerSpec, ...],
     plan: Plan,
     scratch: Callable[..., Any],
 ) -> list[Launch]:
@@ -75,7 +79,7 @@ def one_step(
     launches: list[Launch] = []
 
     def add(kernel: Any, programs: int, *arguments: Any) -> None:
-        given = (_fixed(each) if isinstance(each, Layer | Plan) else each for each in arguments)
+        given = (_fixed(each) if isinstance(each, LayerSpec | Plan) else each for each in arguments)
         launches.append(Launch(kernel, (programs, len(arrays.w)), (*records, *given)))
 
     activations = [scratch(plan.batch, layer.neuron_bound) for layer in layers]

@@ -14,32 +14,32 @@ from weakref import WeakKeyDictionary, proxy
 
 from greenlet import getcurrent, greenlet
 
-from clearprop.gpu.card import Card
-from clearprop.gpu.fleet import Fleet, Member
-from clearprop.gpu.program import Form, Program, Request
+from clearprop.gpu.device import Gpu
+from clearprop.gpu.networks import GpuNetwork, NetworkBatch
+from clearprop.gpu.program import Program, Request, RequestKind
 
 Result = TypeVar("Result")
 
-_MOST_MEMBERS = 65_535
+_MOST_NETWORKS = 65_535
 """CUDA's limit on the second side of a grid."""
-_programs: WeakKeyDictionary[Fleet, dict[Form, Program]] = WeakKeyDictionary()
-"""They go, and their memory is freed, as soon as the last member of their fleet does."""
+_programs: WeakKeyDictionary[NetworkBatch, dict[RequestKind, Program]] = WeakKeyDictionary()
+"""A batch's programs, and their memory, are freed with its last network."""
 
 
 class Lockstep:
     def __init__(self, size: int, between: Callable[[], None]) -> None:
         """For `size` trainings. `between` is called several times a second, and may raise."""
         self.size, self._between = size, between
-        self._cards: dict[str, Card] = {}
+        self._gpus: dict[str, Gpu] = {}
 
     @staticmethod
     def around_caller() -> Lockstep | None:
         return getattr(getcurrent(), "lockstep", None)
 
-    def card(self, name: str) -> Card:
-        if name not in self._cards:
-            self._cards[name] = Card(name)
-        return self._cards[name]
+    def gpu(self, name: str) -> Gpu:
+        if name not in self._gpus:
+            self._gpus[name] = Gpu(name)
+        return self._gpus[name]
 
     def run(
         self, calls: Sequence[Callable[[], Result]], finished: Callable[[int, Result], None]
@@ -69,18 +69,18 @@ class Lockstep:
 
 
 def serve(requests: Sequence[Request], between: Callable[[], None]) -> None:
-    """Fill in the requests' sums. Different fleets work side by side."""
-    _enlist([request.member for request in requests if request.member.fleet is None])
-    shares: dict[tuple[Fleet, Form], list[Request]] = defaultdict(list)
+    """Fill in the requests' sums. Different batches of networks work side by side."""
+    _form_batches([request.network for request in requests if request.network.batch is None])
+    shares: dict[tuple[NetworkBatch, RequestKind], list[Request]] = defaultdict(list)
     for request in requests:
-        assert request.member.fleet is not None
-        shares[request.member.fleet, request.form].append(request)
+        assert request.network.batch is not None
+        shares[request.network.batch, request.form].append(request)
     with ExitStack() as endings:
         busy = []
-        for (fleet, form), share in shares.items():
-            programs = _programs.setdefault(fleet, {})
+        for (batch, form), share in shares.items():
+            programs = _programs.setdefault(batch, {})
             if form not in programs:
-                programs[form] = Program(proxy(fleet), form, len(share[0].rows.data))
+                programs[form] = Program(proxy(batch), form, len(share[0].rows.data))
             busy.append(program := programs[form])
             program.begin(share)
             endings.callback(program.end, share)
@@ -93,10 +93,10 @@ def serve(requests: Sequence[Request], between: Callable[[], None]) -> None:
             between()
 
 
-def _enlist(members: Sequence[Member]) -> None:
-    kinds: dict[object, list[Member]] = defaultdict(list)
-    for member in members:
-        kinds[member.kind].append(member)
+def _form_batches(networks: Sequence[GpuNetwork]) -> None:
+    kinds: dict[object, list[GpuNetwork]] = defaultdict(list)
+    for network in networks:
+        kinds[network.kind].append(network)
     for alike in kinds.values():
-        for start in range(0, len(alike), _MOST_MEMBERS):
-            Fleet(alike[start : start + _MOST_MEMBERS])
+        for start in range(0, len(alike), _MOST_NETWORKS):
+            NetworkBatch(alike[start : start + _MOST_NETWORKS])

@@ -24,7 +24,7 @@ def tile(count: int) -> int:
     return max(1 << (count - 1).bit_length(), LEAST_TILE)
 
 
-class Layer(NamedTuple):
+class LayerSpec(NamedTuple):
     """One layer, in the CPU's layout. Its padding stays zero, so loads may run over it."""
 
     number: int
@@ -45,9 +45,9 @@ class Layer(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def layers_of(architecture: Architecture) -> tuple[Layer, ...]:
+def layers_of(architecture: Architecture) -> tuple[LayerSpec, ...]:
     return tuple(
-        Layer(
+        LayerSpec(
             index,
             activation,
             stored.neurons,
@@ -88,7 +88,7 @@ class Plan(NamedTuple):
     weighted: bool = False
 
 
-def steps_in(seconds: float, layers: Sequence[Layer], batch: int, networks: int) -> int:
+def steps_in(seconds: float, layers: Sequence[LayerSpec], batch: int, networks: int) -> int:
     """A rough guess, which only sizes the slices of work: 20 TFLOP/s, and 5 µs a layer."""
     weights = sum(layer.input_bound * layer.neuron_bound for layer in layers)
     flops = 6 * weights * max(batch, LEAST_TILE) * networks

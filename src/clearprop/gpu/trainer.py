@@ -8,11 +8,11 @@ from clearprop.core.dataset import Dataset
 from clearprop.core.device import Epochs
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Memory, Step
-from clearprop.gpu.card import Card
-from clearprop.gpu.fleet import Member
+from clearprop.gpu.device import Gpu
 from clearprop.gpu.lockstep import Lockstep, serve
+from clearprop.gpu.networks import GpuNetwork
 from clearprop.gpu.plan import MAX_NUMBERS, MAX_OUTPUTS, layers_of, steps_in
-from clearprop.gpu.program import Request, Rows
+from clearprop.gpu.program import DeviceDataset, Request
 
 _ROUND, _ROUND_EACH = 0.25, 0.001
 """Seconds of GPU work between returns to the loop, and more for each network's turn in Python."""
@@ -36,12 +36,12 @@ class GpuTrainer:
                 f"and sizes {architecture.sizes} have more. Use device='cpu'."
             )
         self._lockstep = lockstep = Lockstep.around_caller()
-        card, crowd = (lockstep.card(device), lockstep.size) if lockstep else (Card(device), 1)
-        self._member, self._watched = Member(parameters, step, memory, precision, card), watched
-        self._rows: Rows | None = None
-        seconds, batch = _ROUND + _ROUND_EACH * crowd, step.batch_size
-        steps = steps_in(seconds, layers_of(architecture), batch, crowd)
-        self.rows_per_slice = min(steps * batch, _MOST_ORDER_ENTRIES // crowd)
+        gpu, count = (lockstep.gpu(device), lockstep.size) if lockstep else (Gpu(device), 1)
+        self._network, self._watched = GpuNetwork(parameters, step, memory, precision, gpu), watched
+        self._rows: DeviceDataset | None = None
+        seconds, batch = _ROUND + _ROUND_EACH * count, step.batch_size
+        steps = steps_in(seconds, layers_of(architecture), batch, count)
+        self.rows_per_slice = min(steps * batch, _MOST_ORDER_ENTRIES // count)
 
     def run(
         self,
@@ -53,15 +53,17 @@ class GpuTrainer:
         between: Callable[[int], None],
     ) -> Array:
         if self._rows is None or self._rows.data is not data:
-            self._rows = Rows(data, self._member.card)
-        request = Request(self._member, self._rows, orders, rates, seed, bound)
+            self._rows = DeviceDataset(data, self._network.gpu)
+        request = Request(self._network, self._rows, orders, rates, seed, bound)
         sums = self._answer(request, lambda: between(0))
         if self._watched:
             self._fetch_memory()
         return sums
 
     def evaluator(self, data: Dataset) -> Callable[[], float]:
-        request = Request(self._member, Rows(data, self._member.card), Epochs(range(1), None))
+        request = Request(
+            self._network, DeviceDataset(data, self._network.gpu), Epochs(range(1), None)
+        )
         return lambda: float(self._answer(request, lambda: None)[0, 0])
 
     def _answer(self, request: Request, between: Callable[[], None]) -> Array:
@@ -73,8 +75,8 @@ class GpuTrainer:
         return request.sums
 
     def _fetch_memory(self) -> None:
-        if self._member.fleet:
-            self._member.fleet.fetch_memory(self._member)
+        if self._network.batch:
+            self._network.batch.fetch_memory(self._network)
 
     def __enter__(self) -> Self:
         return self

@@ -25,7 +25,13 @@ from clearprop.estimators.search.results import (
     metric_names,
     report_failures,
 )
-from clearprop.estimators.search.trials import Candidate, Task, Trial, TrialOptions, has_callbacks
+from clearprop.estimators.search.trials import (
+    FitTask,
+    SearchCandidate,
+    Trial,
+    TrialOptions,
+    has_callbacks,
+)
 from clearprop.model import Model, as_model
 from clearprop.storage.file import Saved
 from clearprop.training.many import side_by_side
@@ -103,7 +109,9 @@ class SearchCV(GridSearchCV):  # type: ignore[misc]
         standard &= not (score and get_config()["enable_metadata_routing"])
         parts = ("test", "train") if self.return_train_score else ("test",)
         options = TrialOptions(scorer, standard, parts, fit, score, self.error_score, self.verbose)
-        trials = self._cross_validate(parameters, folds, options, Task(self, context, begin, end))
+        trials = self._cross_validate(
+            parameters, folds, options, FitTask(self, context, begin, end)
+        )
 
         every_trial = [trial for row in trials for trial in row]
         report_failures(every_trial, self.error_score)
@@ -115,7 +123,7 @@ class SearchCV(GridSearchCV):  # type: ignore[misc]
             self._choose_best(self._refit_metric(metrics))
         if self.refit:
             best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
-            task = Task(self, context.subcontext("refit-with-best-params"), begin, end)
+            task = FitTask(self, context.subcontext("refit-with-best-params"), begin, end)
             started = time.perf_counter()
             task.fit(best, (X,) if y is None else (X, y), fit)
             self.best_estimator_, self.refit_time_ = best, time.perf_counter() - started
@@ -126,10 +134,14 @@ class SearchCV(GridSearchCV):  # type: ignore[misc]
         return self
 
     def _cross_validate(
-        self, parameters: list[dict[str, Any]], folds: list[Fold], options: TrialOptions, task: Task
+        self,
+        parameters: list[dict[str, Any]],
+        folds: list[Fold],
+        options: TrialOptions,
+        task: FitTask,
     ) -> list[list[TrialResult]]:
         """For each candidate, its result on each fold."""
-        candidates = [Candidate(self.estimator, each) for each in parameters]
+        candidates = [SearchCandidate(self.estimator, each) for each in parameters]
         total = len(candidates) * len(folds)
         if self.verbose:
             counts = f"{len(folds)} folds for each of {len(candidates)} candidates"

@@ -26,7 +26,7 @@ _READ_ONLY = MLPClassifier, MLPRegressor
 """These never write to their inputs. A subclass might."""
 
 
-class Candidate:
+class SearchCandidate:
     def __init__(self, estimator: Any, parameters: dict[str, Any]) -> None:
         self.estimator = clone(estimator).set_params(**clone(parameters, safe=False))
         self.label = ", ".join(f"{name}={parameters[name]}" for name in sorted(parameters))
@@ -73,7 +73,7 @@ class TrialOptions:
     filters: list[Any] = field(default_factory=lambda: list(warnings.filters))
 
 
-class Task(NamedTuple):
+class FitTask(NamedTuple):
     """A fit, as scikit-learn's callbacks are told of it."""
 
     search: Any
@@ -96,11 +96,11 @@ class Trial:
     """It can be pickled, and run in another process."""
 
     options: TrialOptions
-    candidate: Candidate
+    candidate: SearchCandidate
     fold: Fold
     label: str
     shared: SharedFold | None
-    task: Task | None
+    task: FitTask | None
 
     def __call__(self, report: Report) -> TrialResult:
         options = self.options
@@ -159,6 +159,6 @@ class Trial:
         metadata = fold.select(fold.train, self.options.fit_metadata)
         if task:
             begin, end = (fold.select(fold.train, each) for each in task[2:])
-            Task(task.search, task.context, begin, end).fit(estimator, data, metadata)
+            FitTask(task.search, task.context, begin, end).fit(estimator, data, metadata)
         else:
             estimator.fit(*data, **metadata)

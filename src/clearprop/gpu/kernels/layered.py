@@ -29,7 +29,7 @@ from clearprop.gpu.kernels.tiles import (
     update,
     weight_span,
 )
-from clearprop.gpu.plan import Layer, Plan
+from clearprop.gpu.plan import LayerSpec, Plan
 
 
 @triton.jit
@@ -58,7 +58,7 @@ def forward(
     below: tl.tensor,
     activations: tl.tensor,
     deltas: tl.tensor,
-    LAYER: Layer,
+    LAYER: LayerSpec,
     PLAN: Plan,
     ROWS: tl.constexpr,
     NEURONS: tl.constexpr,
@@ -105,7 +105,7 @@ def judge(
     z: tl.tensor,
     deltas: tl.tensor,
     losses: tl.tensor,
-    LAYER: Layer,
+    LAYER: LayerSpec,
     PLAN: Plan,
     ROWS: tl.constexpr,
 ) -> None:
@@ -131,8 +131,8 @@ def backward(
     above: tl.tensor,
     activations: tl.tensor,
     deltas: tl.tensor,
-    ABOVE: Layer,
-    LAYER: Layer,
+    ABOVE: LayerSpec,
+    LAYER: LayerSpec,
     PLAN: Plan,
     ROWS: tl.constexpr,
     NEURONS: tl.constexpr,
@@ -168,7 +168,7 @@ def learn(
     below: tl.tensor,
     deltas: tl.tensor,
     squares: tl.tensor,
-    LAYER: Layer,
+    LAYER: LayerSpec,
     PLAN: Plan,
     INPUTS: tl.constexpr,
     NEURONS: tl.constexpr,

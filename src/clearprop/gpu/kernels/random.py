@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from clearprop.gpu.kernels.records import Counts
-from clearprop.gpu.plan import Layer
+from clearprop.gpu.plan import LayerSpec
 
 _ROUNDS = tl.constexpr(48)
 """Each swaps half the rows, so among 2³¹ none is likely to stay where it was by default."""
@@ -27,7 +27,7 @@ def key_for(seed: tl.tensor, number: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def dropout_mask(
-    key: tl.tensor, share: tl.tensor, places: tl.tensor, neurons: tl.tensor, LAYER: Layer
+    key: tl.tensor, share: tl.tensor, places: tl.tensor, neurons: tl.tensor, LAYER: LayerSpec
 ) -> tl.tensor:
     """(places in the batch, neurons): 0, or the factor that makes up for the zeros."""
     cells = (places[:, None] * LAYER.neurons + neurons[None, :]).to(tl.uint32)

@@ -10,7 +10,7 @@ import triton.language as tl
 from clearprop.gpu.kernels.formulas import activate, apply_rule, loss_and_delta
 from clearprop.gpu.kernels.records import Arrays, Counts, Reals
 from clearprop.gpu.kernels.steps import Batch, Factors
-from clearprop.gpu.plan import Layer, Plan
+from clearprop.gpu.plan import LayerSpec, Plan
 
 
 @triton.jit
@@ -27,7 +27,7 @@ def arrays_of(arrays: Arrays, net: tl.tensor, PLAN: Plan) -> Arrays:
 
 
 @triton.jit
-def weight_span(inputs: tl.tensor, neurons: tl.tensor, LAYER: Layer) -> tl.tuple:
+def weight_span(inputs: tl.tensor, neurons: tl.tensor, LAYER: LayerSpec) -> tl.tuple:
     """Of (inputs, neurons) weights."""
     offsets = inputs[:, None] * LAYER.input_stride + neurons[None, :] * LAYER.neuron_stride
     inside = (inputs[:, None] < LAYER.input_bound) & (neurons[None, :] < LAYER.neuron_bound)
@@ -108,7 +108,7 @@ def output_deltas(
     batch: Batch,
     places: tl.tensor,
     z: tl.tensor,
-    LAYER: Layer,
+    LAYER: LayerSpec,
     PLAN: Plan,
 ) -> tuple[tl.tensor, tl.tensor]:
     """From the last layer's (places, all outputs) z, its deltas and the sum of its losses."""

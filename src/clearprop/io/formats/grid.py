@@ -208,7 +208,7 @@ def is_totals_row(last: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> bool:
     def amounts(series: pl.Series) -> pl.Series:
         if series.dtype != pl.String:
             return series.cast(pl.Float64).fill_nan(None)
-        parse = numbers.Spelling(numbers.proven_mark(series) or ".").parse
+        parse = numbers.NumberSpelling(numbers.proven_mark(series) or ".").parse
         values = Coded.of(series).map(words.fold).map(parse).array()
         return pl.Series(values, nan_to_null=True)
 

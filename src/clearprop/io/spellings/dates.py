@@ -39,7 +39,7 @@ _EPOCH, _SHEET_EPOCH = datetime(1970, 1, 1), datetime(1899, 12, 30)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Spelling(NamedTuple):
+class DateSpelling(NamedTuple):
     """What a column settles for its cells."""
 
     day_first: bool | None = None
@@ -50,7 +50,7 @@ class Spelling(NamedTuple):
     """That of a time that names none: "Asia/Tokyo" or "+09:00". By default, UTC."""
 
     @classmethod
-    def of(cls, texts: Iterable[str], day_first: bool | None) -> Spelling:
+    def of(cls, texts: Iterable[str], day_first: bool | None) -> DateSpelling:
         moments = {text: each for text in texts if (each := cls(day_first).written(text))}
         zones = Counter(each.strftime("%:z") for each in moments.values() if each.tzinfo)
         years = {each.year % 100 for text, each in moments.items() if str(each.year) not in text}
@@ -110,7 +110,7 @@ def ordered(series: pl.Series) -> list[str]:
 
 def proven_day_first(series: pl.Series) -> bool | None:
     """Whether the day comes before the month, if a column of text shows it."""
-    texts, day, month = ordered(series), Spelling(True), Spelling(False)
+    texts, day, month = ordered(series), DateSpelling(True), DateSpelling(False)
     if lead := sum(bool(day.written(text)) - bool(month.written(text)) for text in texts):
         return lead > 0
     return True if texts and all("." in text for text in texts) else None  # Only they use points.
@@ -118,7 +118,7 @@ def proven_day_first(series: pl.Series) -> bool | None:
 
 def is_ambiguous(text: str) -> bool:
     """Whether, like `01/02/2024`, it is one date with the day first and another without."""
-    one, other = Spelling(True).written(text), Spelling(False).written(text)
+    one, other = DateSpelling(True).written(text), DateSpelling(False).written(text)
     return bool(one and other) and one != other
 
 

@@ -48,7 +48,7 @@ _DIGITS = {".": re.compile(_digits(".")), ",": re.compile(_digits(","))}
 _BARE = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 
 
-class Spelling(NamedTuple):
+class NumberSpelling(NamedTuple):
     """What a column settles for its cells."""
 
     mark: Mark = "."
@@ -60,7 +60,7 @@ class Spelling(NamedTuple):
     """Whether 58:30 is minutes and seconds, and not hours and minutes."""
 
     @classmethod
-    def of(cls, cells: Counter[str], mark: Mark) -> Spelling:
+    def of(cls, cells: Counter[str], mark: Mark) -> NumberSpelling:
         """As a column's trimmed cells show it. They keep their case: 5M is no length."""
         parts = {cell: _PARTS.fullmatch(_tidy(cell.lower())) for cell in cells}
         multiples = any(

@@ -10,39 +10,39 @@ import numpy as np
 from clearprop.core.arrays import Array, round_up
 from clearprop.core.parameters import Parameters
 from clearprop.core.step import Block, Memory, Step
-from clearprop.gpu.card import Card, fetch, put
+from clearprop.gpu.device import Gpu, fetch, put
 from clearprop.gpu.kernels.records import Arrays
 from clearprop.gpu.plan import Plan, layers_of
 
 
 @dataclass(eq=False)
-class Member:
+class GpuNetwork:
     parameters: Parameters
     step: Step
     memory: Memory
     precision: str
-    card: Card
-    fleet: Fleet | None = None
+    gpu: Gpu
+    batch: NetworkBatch | None = None
     index: int = 0
 
     @property
     def kind(self) -> object:
-        """What a fleet has in common."""
+        """What a batch of networks has in common."""
         step = self.step
         shape = self.parameters.architecture, step.batch_size, bool(step.input_scale)
-        return *shape, self.memory.rule, step.reduction, self.precision, self.card
+        return *shape, self.memory.rule, step.reduction, self.precision, self.gpu
 
 
-class Fleet:
+class NetworkBatch:
     """Between runs the host's weights are the true ones, so that callers may read or edit them.
 
     The optimiser's memory stays on the GPU until it is asked for.
     """
 
-    def __init__(self, members: Sequence[Member]) -> None:
-        first, steps = members[0], [member.step for member in members]
-        architecture, count = first.parameters.architecture, len(members)
-        self.card, self.layers, self.dtype = first.card, layers_of(architecture), architecture.dtype
+    def __init__(self, networks: Sequence[GpuNetwork]) -> None:
+        first, steps = networks[0], [network.step for network in networks]
+        architecture, count = first.parameters.architecture, len(networks)
+        self.gpu, self.layers, self.dtype = first.gpu, layers_of(architecture), architecture.dtype
         self._length = length = len(first.parameters.buffer)
         scales = round_up(architecture.sizes[0], 16) if first.step.input_scale else 0
         self.plan = Plan(
@@ -61,58 +61,58 @@ class Fleet:
         self._inputs = architecture.sizes[0]
         self._mirror = np.zeros((count, self.plan.size), self.dtype)
         """The host's weights as they were when they last agreed with the GPU's."""
-        for index, member in enumerate(members):
-            member.fleet, member.index = self, index
-            self._reflect(member)
+        for index, network in enumerate(networks):
+            network.batch, network.index = self, index
+            self._reflect(network)
         names = ["w", *first.memory.moments]
         numbers = np.zeros((len(names), *self._mirror.shape), self.dtype)
         numbers[0] = self._mirror
-        for member in members:
-            for stored, own in self._remembered(member, numbers[:, member.index]):
+        for network in networks:
+            for stored, own in self._remembered(network, numbers[:, network.index]):
                 own[...] = stored
-        self._numbers = self.card.copy_of(numbers, "The networks")
+        self._numbers = self.gpu.copy_of(numbers, "The networks")
         planes = dict(zip(names, self._numbers, strict=True))
         self.arrays = Arrays(
             *(planes.get(name, planes["w"]) for name in "wmv"),
             *(
-                self.card.copy_of(np.array(values, self.dtype), "The settings")
+                self.gpu.copy_of(np.array(values, self.dtype), "The settings")
                 for values in (list(map(_factors, steps)), [(*step.dropout, 0) for step in steps])
             ),
         )
-        self.clocks = np.array([member.memory.clock for member in members])
+        self.clocks = np.array([network.memory.clock for network in networks])
 
-    def _reflect(self, member: Member) -> None:
+    def _reflect(self, network: GpuNetwork) -> None:
         """The scales start at 1, as the host's weights have them folded in."""
-        row = self._mirror[member.index]
-        row[: self._length], row[self._length :][: self._inputs] = member.parameters.buffer, 1
+        row = self._mirror[network.index]
+        row[: self._length], row[self._length :][: self._inputs] = network.parameters.buffer, 1
 
-    def send_edits(self, members: Sequence[Member]) -> None:
-        for member in members:
-            known = self._mirror[member.index]
-            if not np.array_equal(known[: self._length], member.parameters.buffer):
-                self._reflect(member)
-                put(self.arrays.w[member.index], known)
+    def send_edits(self, networks: Sequence[GpuNetwork]) -> None:
+        for network in networks:
+            known = self._mirror[network.index]
+            if not np.array_equal(known[: self._length], network.parameters.buffer):
+                self._reflect(network)
+                put(self.arrays.w[network.index], known)
 
-    def fetch_weights(self, members: Sequence[Member]) -> None:
-        first, last = min(each.index for each in members), max(each.index for each in members)
+    def fetch_weights(self, networks: Sequence[GpuNetwork]) -> None:
+        first, last = min(each.index for each in networks), max(each.index for each in networks)
         fetched = fetch(self.arrays.w[first : last + 1])
-        for member in members:
-            parameters, numbers = member.parameters, fetched[member.index - first]
+        for network in networks:
+            parameters, numbers = network.parameters, fetched[network.index - first]
             parameters.buffer[:] = numbers[: self._length]
             if self.plan.scale:
                 with np.errstate(all="ignore"):  # The loop reports divergence.
                     parameters.weights[0][...] *= numbers[self._length :][: self._inputs]
-            self._reflect(member)
+            self._reflect(network)
 
-    def fetch_memory(self, member: Member) -> None:
-        member.memory.clock[:] = self.clocks[member.index]
-        for stored, own in self._remembered(member, fetch(self._numbers[:, member.index])):
+    def fetch_memory(self, network: GpuNetwork) -> None:
+        network.memory.clock[:] = self.clocks[network.index]
+        for stored, own in self._remembered(network, fetch(self._numbers[:, network.index])):
             stored[...] = own
 
-    def _remembered(self, member: Member, numbers: Array) -> Iterator[tuple[Array, Array]]:
-        """Each array of the member's memory, and its place among its (planes, size) `numbers`."""
-        yield from zip(member.memory.moments.values(), numbers[1:, : self._length], strict=True)
-        if self.plan.scale and (scaling := member.memory.scaling):
+    def _remembered(self, network: GpuNetwork, numbers: Array) -> Iterator[tuple[Array, Array]]:
+        """Each array of the network's memory, and its place among its (planes, size) `numbers`."""
+        yield from zip(network.memory.moments.values(), numbers[1:, : self._length], strict=True)
+        if self.plan.scale and (scaling := network.memory.scaling):
             yield scaling.raw, numbers[0, : len(scaling.raw)]
             scales = numbers[:, self._length :][:, : self._inputs]
             yield scaling.scales[: len(scales), : self._inputs], scales

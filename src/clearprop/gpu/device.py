@@ -24,20 +24,20 @@ _turn = threading.Lock()
 
 
 @dataclass
-class Resident:
+class DeviceArray:
     """An array, and its copy on the GPU. Holding the array keeps its `id` from being reused."""
 
     array: Array
     tensor: Any
 
 
-class Card:
+class Gpu:
     """Under TRITON_INTERPRET=1 the host's memory stands in for it, and NumPy runs the kernels."""
 
     def __init__(self, name: str) -> None:
         self.interpreted = bool(triton.knobs.runtime.interpret)
         self.device = torch.device("cpu") if self.interpreted else _found(name)
-        self._residents: WeakValueDictionary[object, Resident] = WeakValueDictionary()
+        self._residents: WeakValueDictionary[object, DeviceArray] = WeakValueDictionary()
 
     def zeros(self, shape: Sequence[int], dtype: DTypeLike, what: str) -> Any:
         dtype = np.dtype(dtype)
@@ -60,10 +60,10 @@ class Card:
             put(tensor[..., :last][start : start + rows], array[start : start + rows])
         return tensor
 
-    def resident(self, array: Array, multiple: int = 1) -> Resident:
+    def shared_copy(self, array: Array, multiple: int = 1) -> DeviceArray:
         """Data that is copied once, however many networks learn from it."""
         if not (found := self._residents.get(key := (id(array), multiple))):
-            found = Resident(array, self.copy_of(array, "The data", multiple))
+            found = DeviceArray(array, self.copy_of(array, "The data", multiple))
             self._residents[key] = found
         return found
 
@@ -92,11 +92,11 @@ def _found(name: str) -> Any:
     return torch.device("cuda", index)
 
 
-class Queue:
+class GpuStream:
     """Launches that run in order, beside those of other queues."""
 
-    def __init__(self, card: Card) -> None:
-        self._stream = None if card.interpreted else torch.cuda.Stream(card.device)
+    def __init__(self, gpu: Gpu) -> None:
+        self._stream = None if gpu.interpreted else torch.cuda.Stream(gpu.device)
         self._graph: Any = None
 
     def submit(self, launches: Sequence[Callable[[], None]]) -> None:
