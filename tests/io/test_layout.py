@@ -112,3 +112,17 @@ def test_published_exports_are_read_whole_and_train(shared):
         kind = cp.TableRegressor if frame[target].dtype.is_numeric() else cp.TableClassifier
         model = kind(effort="low", epochs=1, day_first=True).fit(path, target)
         assert len(model.predict(path)) == entry["rows"]
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "rows"),
+    [
+        ("-,(AD),%", {}, 30),
+        ("east,recent,unknown", {}, 31),
+        ("east,recent,unknown", {"expected_header_rows": 2}, 30),
+        ("east,recent,unknown", {"header_rows": 2}, 30),
+    ],
+)
+def test_a_later_table_keeps_a_first_row_of_strays(line, options, rows):
+    frame = read(f"{NAMES}{line}\n{BODY}", expected=("side", "year", "rate"), **options)
+    assert frame.height == rows

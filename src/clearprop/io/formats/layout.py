@@ -21,6 +21,7 @@ VALUE = re.compile(
 )
 _DATE = re.compile(r"\d{4}-\d\d(?:-|$)|\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}$")
 _BLANKS = words.BLANKS | numbers.WITHHELD
+_UNIT = re.compile(r"[(\[].*[)\]]|\W*|°?\w{1,3}(?:/\w+)?")
 _VOTING_ROWS = 60
 
 
@@ -90,7 +91,7 @@ def find_layout(head: list[Row], options: ReadOptions) -> Layout:
     top, end = _header_span(rows, places, body, options)
     if top == end:
         return Layout(None, [], rows[:top], places[top], body)
-    if options.expected:
+    if options.expected and not options.header_rows:
         top, end = _expected_span(rows, top, end, body, options)
     header_rows = [_aligned(row, body.width, rows[end:]) for row in rows[top:end]]
     names, unused = joined_names(header_rows)
@@ -186,10 +187,12 @@ def _recurs(row: Row, below: list[Row], body: Body) -> bool:
 def _expected_span(
     rows: list[Row], top: int, end: int, body: Body, options: ReadOptions
 ) -> tuple[int, int]:
-    """A later table's header has no more rows under its names than training's had in all."""
+    """A later table's header has no more rows than training's, but for one that is surely units."""
     for at in range(end):
         if _matches(rows[at], options.expected):
-            return min(top, at), min(end, at + options.expected_header_rows)
+            last = at + options.expected_header_rows
+            units = last < end and all(map(_UNIT.fullmatch, rows[last]))
+            return min(top, at), min(end, last + units)
     return top, end
 
 
