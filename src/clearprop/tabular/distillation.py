@@ -74,8 +74,10 @@ def distil(teacher: Teacher, options: FitOptions, deadline: float | None) -> Stu
         return min(length, left / (cost * seconds + 1e-9))
 
     may_widen = not options.max_weights
-    worth_more = _CLOSE < student.excess < (_HOPELESS if may_widen else np.inf)
-    if worth_more and (length := affordable(2 if student.excess < 0.005 else 4)) >= 1:
+    length: float = 0 if student.excess < _CLOSE else 2 if student.excess < 0.005 else 4
+    # After a long-trained teacher, even a slight gain is worth a twentieth as many examples.
+    length = affordable(max(length, min(teacher.examples // (20 * work.examples), 4)))
+    if length >= 1 and not (may_widen and student.excess > _HOPELESS):
         student = work.train(student, style, length)
     if student.excess > TOLERANCE and may_widen:
         # One of the teacher's own networks is wide enough, and has little left to learn.
@@ -102,13 +104,13 @@ class _Distillation:
 
         count = len(teacher.encoded.signals[0])
         wanted = _EXAMPLES[options.effort] * np.clip((count / 4000) ** 0.35, 0.6, 8)
-        self._examples = max(int(min(wanted, teacher.examples / 8)), 1000)
+        self.examples = max(int(min(wanted, teacher.examples / 8)), 1000)
         width = self.encoder.encoding.layout.numbers + len(self._objective.mean_z)
         most = max(_MOST_CELLS // width, 2000)
         rare = blending.unusual(teacher.y)  # If they are few, they get up to half of the places.
         draws = self._rng.random(count) * np.where(rare, min(2 * rare.mean(), 1), 1)
-        rows = self._rng.permutation(draws.argsort()[: min(most, self._examples)])
-        made = min(max(self._examples // 3, 8 * min(count, 1000)), self._examples, most // 2)
+        rows = self._rng.permutation(draws.argsort()[: min(most, self.examples)])
+        made = min(max(self.examples // 3, 8 * min(count, 1000)), self.examples, most // 2)
         checked = min(_CHECKED_ROWS, made // 2)
         data, made_up = self._labelled(rows, made + checked)
         unseen = np.sort(self._rng.choice(made_up, checked, replace=False))
@@ -133,7 +135,7 @@ class _Distillation:
 
     def train(self, student: Student, style: Style, length: float) -> Student:
         """For `length` times the examples of a first training. Its network changes in place."""
-        network, data, examples = student.network, self._data, length * self._examples
+        network, data, examples = student.network, self._data, length * self.examples
         settings = replace(
             style.settings(network.architecture, self._objective, len(data)),
             epochs=max(round(examples / len(data)), 1),

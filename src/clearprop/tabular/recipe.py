@@ -1,5 +1,6 @@
 """Trains a `Model`: encode, train an ensemble in two rounds, and distil it into one network."""
 
+import math
 import time
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from clearprop.tabular.tuning import tune
 
 _MOST_DENSE_CELLS = 150_000_000
 """A GPU takes the matrix of all inputs, so features are thinned until it is no larger."""
+_MOST_FOR_FOUR = {"low": 200_000, "medium": 1_000_000, "high": math.inf}
+"""With more rows, a style has only two networks."""
 _TEACHERS_TIME = 0.75
 """Its share of a time limit."""
 
@@ -57,9 +60,9 @@ def _train_ensemble(data: TrainingSet, options: FitOptions, deadline: float | No
     objective, rows, values = Objective.of(data, options.class_weight), data.rows, data.rows.values
     count, keys = data.statistics.rows, fold_keys(data, options.seed)
 
-    limits = FeatureLimits.for_table(
-        data.columns, values, 240 if options.effort == "low" else 1200 if count > 100_000 else 480
-    )
+    # Many rows can place many steps. Past a million, the table of look-ups must fit in the cache.
+    ramps = 240 if options.effort == "low" else 1200 if 100_000 < count <= 1_000_000 else 480
+    limits = FeatureLimits.for_table(data.columns, values, ramps)
     if options.max_weights:  # Leave room for a first layer of about 24 neurons.
         limits = replace(limits, inputs=options.max_weights // 32)
     if options.device != "cpu":
@@ -78,7 +81,7 @@ def _train_ensemble(data: TrainingSet, options: FitOptions, deadline: float | No
     # With many rows, a network gains little from others and loses little to its validation.
     folds, members = (5, 5) if count <= 2000 or options.effort == "high" else (8, 4)
     if count > 200_000:
-        folds, members = 20, 2 if options.effort == "low" else 4
+        folds, members = 20, 4 if count <= _MOST_FOR_FOUR[options.effort] else 2
     folds = min(folds, int(keys.max()) + 1)
     ensemble = Ensemble(data, encoded, objective, keys % folds, min(members, folds), options)
     _add_in_time(ensemble, styles, deadline, least=0)

@@ -44,7 +44,9 @@ class Rows:
             return self
         chosen = pl.Series(mask)
         arrays = {n: each[mask] for n, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, values=[each.filter(chosen) for each in self.values], **arrays)
+        return replace(
+            self, values=[each.filter(chosen).rechunk() for each in self.values], **arrays
+        )
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
