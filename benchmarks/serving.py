@@ -83,7 +83,8 @@ def with_onnx(model, frame: pd.DataFrame) -> Calls:
         def cells(column) -> np.ndarray:
             values = rows[column.name]
             if column.kind == "date":
-                return (pd.to_datetime(values.astype(object)) - pd.Timestamp(0)).dt.total_seconds()
+                moments = pd.to_datetime(values.astype(object), utc=True)
+                return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
             if column.kind == "number":
                 return pd.to_numeric(values.astype(object), errors="coerce").astype(float)
             return values.astype(object).fillna("").map(str).astype(object)
