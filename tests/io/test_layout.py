@@ -119,6 +119,7 @@ def test_published_exports_are_read_whole_and_train(shared):
     [
         ("-,(AD),%", {}, 30),
         ("east,recent,unknown", {}, 31),
+        ("NE,tbc,ask", {}, 31),
         ("east,recent,unknown", {"expected_header_rows": 2}, 30),
         ("east,recent,unknown", {"header_rows": 2}, 30),
     ],

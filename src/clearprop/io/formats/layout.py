@@ -146,8 +146,14 @@ def _first_of_body(rows: list[Row], start: int, body: Body) -> int:
 def _is_lower_header(row: Row, below: list[Row], body: Body) -> bool:
     """Whether a row under a row of names has more of them, or units, and is not a row of strays."""
     agree, clash = body.fit(row)
-    only_units = len(row) > 2 and _fill(row) == clash + row.count("-")
-    return not agree and (clash > 1 or only_units) and not _recurs(row, below, body)
+    return (
+        not agree and (clash > 1 or _only_over_values(row, body)) and not _recurs(row, below, body)
+    )
+
+
+def _only_over_values(row: Row, body: Body) -> bool:
+    """Whether, as in a row of units, its words all stand over numbers or dates."""
+    return len(row) > 2 and _fill(row) == body.fit(row)[1] + row.count("-")
 
 
 def _is_header(row: Row, below: list[Row], body: Body, expected: Sequence[str]) -> bool:
@@ -191,7 +197,8 @@ def _expected_span(
     for at in range(end):
         if _matches(rows[at], options.expected):
             last = at + options.expected_header_rows
-            units = last < end and all(map(_UNIT.fullmatch, rows[last]))
+            units = last < end and _only_over_values(rows[last], body)
+            units = units and all(map(_UNIT.fullmatch, rows[last]))
             return min(top, at), min(end, last + units)
     return top, end
 
