@@ -60,7 +60,7 @@ def _train_ensemble(data: TrainingSet, options: FitOptions, deadline: float | No
     objective, rows, values = Objective.of(data, options.class_weight), data.rows, data.rows.values
     count, keys = data.statistics.rows, fold_keys(data, options.seed)
 
-    # Many rows can place many steps. Past a million, the table of look-ups must fit in the cache.
+    # More rows can support more ramps, but past a million they cost too much time.
     ramps = 240 if options.effort == "low" else 1200 if 100_000 < count <= 1_000_000 else 480
     limits = FeatureLimits.for_table(data.columns, values, ramps)
     if options.max_weights:  # Leave room for a first layer of about 24 neurons.

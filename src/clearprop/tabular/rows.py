@@ -42,7 +42,7 @@ class Rows:
     def __getitem__(self, mask: Array) -> Self:
         if mask.all():
             return self
-        chosen = pl.Series(mask)
+        chosen = pl.Series(mask)  # Each column becomes one chunk, which NumPy reads in place.
         arrays = {n: each[mask] for n, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(
             self, values=[each.filter(chosen).rechunk() for each in self.values], **arrays
